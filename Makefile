@@ -1,0 +1,34 @@
+BIN := .venv/bin
+LAB_PACKAGES := debian-archive-keyring e2fsprogs git gpg mmdebstrap openssh-client qemu-system-x86 qemu-utils
+# Each pytest worker has its own guest.
+SYSTEM_TESTS := $(BIN)/pytest --numprocesses=2 --dist=loadgroup tests/system
+
+.PHONY: test check test-full demo bench setup
+
+test: setup check
+	$(SYSTEM_TESTS) -m 'not full'
+
+check: .venv/ready
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest tests/unit
+
+test-full: setup check
+	$(SYSTEM_TESTS)
+
+demo:
+	tests/lab/run tests/demo.sh
+
+bench: setup
+	$(BIN)/python -m tests.bench $(BENCH)
+
+setup: .venv/ready
+	@tests/lab/install-packages $(LAB_PACKAGES)
+
+.venv/ready: pyproject.toml setup.py
+	@python3 -c 'import ensurepip' 2>/dev/null || tests/lab/install-packages python3-venv
+	python3 -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Life Preserver: scheduled snapshots and resumable replication."""

@@ -1,0 +1,1 @@
+"""The settings in /etc/lpreserver/config.toml."""

@@ -1,0 +1,1 @@
+"""Replication: observe both sides, plan by GUID, apply."""

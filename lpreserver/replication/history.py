@@ -1,0 +1,37 @@
+"""The ancestry of the source's datasets."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from zfscore.model import Dataset, Tree, Version
+
+
+class History:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._snapshots = {s.name: s for dataset in tree.values() for s in dataset.snapshots}
+        self._own = {name: self._own_versions(dataset) for name, dataset in tree.items()}
+
+    def origin(self, dataset: Dataset) -> Version | None:
+        return self._snapshots.get(dataset.origin or "")
+
+    def own(self, dataset: Dataset) -> list[Version]:
+        """One version per GUID, oldest first: the snapshot if it exists, else a bookmark."""
+        return self._own[dataset.name]
+
+    def lineage(self, dataset: Dataset) -> Iterator[Version]:
+        """All that an increment of `dataset` can start from, newest first, through its origins."""
+        yield from reversed(self.own(dataset))
+        seen = {dataset.name}
+        # A promotion between the two listings can make origins seem to form a ring.
+        while (origin := self.origin(dataset)) and origin.dataset not in seen:
+            seen.add(origin.dataset)
+            dataset = self._tree[origin.dataset]
+            yield from (v for v in reversed(self.own(dataset)) if v.txg <= origin.txg)
+
+    def _own_versions(self, dataset: Dataset) -> list[Version]:
+        # A clone can have a bookmark of its origin, which is still the origin's history.
+        origin = self.origin(dataset)
+        bookmarks = [b for b in dataset.bookmarks if not origin or b.txg > origin.txg]
+        by_guid = {version.guid: version for version in [*bookmarks, *dataset.snapshots]}
+        return sorted(by_guid.values(), key=attrgetter("txg"))

@@ -1,0 +1,85 @@
+"""Reading both sides of a replication from their pools."""
+
+import hashlib
+import shlex
+from pathlib import Path
+
+from lpreserver.config.model import Route, Scope
+from lpreserver.replication import stamps
+from lpreserver.replication.state import FULL_RIGHTS, Remote, Source
+from lpreserver.replication.targets.base import Target
+from zfscore import delegation, holds, libzfs, lzc
+from zfscore.errors import Problem
+from zfscore.listing import list_tree, no_such_dataset, parse_tree
+from zfscore.names import dataset_of, is_dataset, is_snapshot, is_within
+
+_SOURCE_PROPERTIES = ["type", "origin", "encryptionroot", "compression"]
+
+
+def machine_id() -> str:
+    """Derived from /etc/machine-id, which machine-id(5) asks programs not to give away."""
+    path = Path("/etc/machine-id")
+    secret = path.read_bytes().strip() if path.exists() else b""
+    if not secret:
+        raise Problem(
+            "This machine has no id.",
+            f"{path} is missing or empty, so its replicas could not be told from another's.",
+            "Run: systemd-machine-id-setup",
+        )
+    return hashlib.sha256(b"lpreserver " + secret).hexdigest()[:16]
+
+
+def observe_source(route: Route, scope: Scope) -> Source:
+    tree = list_tree([scope.top], _SOURCE_PROPERTIES)
+    if scope.top not in tree:
+        raise no_such_dataset(scope.top)
+    # A clone promoted elsewhere in the pool takes the shared history with it.
+    added = tree
+    while outside := {dataset_of(d.origin) for d in added.values() if d.origin} - tree.keys():
+        added = list_tree(sorted(outside), _SOURCE_PROPERTIES, recursive=False)
+        tree = tree | added
+
+    tag, datasets = holds.tag_for(route.id), tree.values()
+    held = [s for dataset in datasets for s in dataset.snapshots if tag in lzc.holds(s.name)]
+    ours = [b for d in datasets for b in d.bookmarks if holds.is_bookmark_of(b.label, route.id)]
+    return Source(
+        stamps.Owner(machine_id(), scope.top),
+        scope,
+        tree,
+        frozenset(snapshot.name for snapshot in held),
+        frozenset(version.guid for version in [*held, *ours]),
+    )
+
+
+def observe_remote(route: Route, target: Target) -> Remote:
+    listing = target.listing(route.root)
+    garbled = Problem(f"{route.host} sent a listing that makes no sense.")
+    try:
+        container = parse_tree(listing.container).get(route.remote)
+        tree = parse_tree(listing.datasets, listing.versions)
+    except (KeyError, ValueError):
+        raise garbled from None
+    for name, dataset in tree.items():
+        inside = is_within(name, route.root) or is_within(name, stamps.staging(route.root))
+        if not (
+            inside and is_dataset(name) and all(is_snapshot(s.name) for s in dataset.snapshots)
+        ):
+            raise garbled
+    if container is None or container.is_volume:
+        create = shlex.join(["zfs", "create", "-p", "-o", "mountpoint=none", route.remote])
+        raise Problem(
+            f"{route.host} has no file system {route.remote}.",
+            "It was never created, or its pool is not imported.",
+            f"Import the pool, or as root on {route.host} run:\n{create}",
+        )
+
+    rights = FULL_RIGHTS
+    if listing.delegation:
+        groups = listing.groups.split()
+        rights = delegation.rights_below(route.remote, listing.delegation, listing.user, groups)
+    partial = {
+        name: libzfs.decode_resume_token(dataset.resume_token)
+        for name, dataset in tree.items()
+        if dataset.resume_token
+    }
+    return Remote(container, route.root, tree, rights, partial)

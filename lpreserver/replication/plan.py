@@ -1,0 +1,270 @@
+"""Decides what to send. It reads neither pool nor clock, and plans no destruction."""
+
+import shlex
+from collections.abc import Collection, Iterable
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import NamedTuple
+
+from lpreserver.replication.history import History
+from lpreserver.replication.pairing import mirrored_name, pair
+from lpreserver.replication.placement import Placement
+from lpreserver.replication.stamps import stamp_of
+from lpreserver.replication.state import Remote, Source
+from lpreserver.replication.steps import Conflict, ConflictKind, Plan, Step, Transfer
+from zfscore import lzc, names
+from zfscore.errors import Problem
+from zfscore.model import Dataset, ResumePoint, Version
+from zfscore.names import dataset_of, parent_of
+
+
+class Exceptions(NamedTuple):
+    """What the planner cannot see on the pools."""
+
+    # The clones that ZFS has refused to receive below their own parent.
+    sheltered: frozenset[str] = frozenset()
+    # The newest snapshots of the replicas whose own changes the admin has chosen to discard.
+    overruled: frozenset[Version] = frozenset()
+
+
+def plan_replication(source: Source, remote: Remote, exceptions: Exceptions) -> Plan:
+    return _Planner(source, remote, exceptions).plan
+
+
+def deferred(dataset: str, blocker: str) -> Problem:
+    return Problem(
+        f"{dataset} was put off.",
+        f"It builds on {blocker}, which did not arrive.",
+        "It follows once that is put right.",
+    )
+
+
+class _Planner:
+    def __init__(self, source: Source, remote: Remote, exceptions: Exceptions) -> None:
+        self._source, self._remote, self._exceptions = source, remote, exceptions
+        self._history = History(source.tree)
+        self._pairs = pair(source, remote, self._history)
+        self.plan = Plan([], [], {}, [], {}, {})
+        self._stopped: set[str] = set()
+        self._drop_dead_first_copies()
+        self._placement = Placement(source, remote, self._pairs, set(self.plan.stale))
+
+        # Where each snapshot is, or will be, on the target, and whether with large blocks.
+        self._located: dict[int, tuple[str, bool]] = {}
+        for replica in [*remote.tree.values(), *self._pairs.values()]:
+            large = _takes_large_blocks(replica)
+            self._located |= {s.guid: (s.name, large) for s in replica.snapshots}
+
+        new = []
+        for dataset in source.selected:
+            paired = self._pairs.get(dataset.name)
+            if paired and (paired.snapshots or paired.name not in remote.partial):
+                self._continue(dataset, paired)
+            else:
+                new.append(dataset)
+        for dataset in _in_creation_order(new):
+            try:
+                self._create(dataset)
+            except Problem as problem:
+                self._refuse(dataset, problem)
+
+    def _drop_dead_first_copies(self) -> None:
+        """A first copy that cannot be resumed holds nothing, so it frees its name."""
+        sources = {replica.name: self._source.tree[name] for name, replica in self._pairs.items()}
+        expected = {
+            mirrored_name(self._source, self._remote, d.name) for d in self._source.selected
+        }
+        parents = {parent_of(name) for name in self._remote.tree}
+        for name, partial in self._remote.partial.items():
+            replica, dataset = self._remote.tree[name], sources.get(name)
+            if replica.snapshots or name in parents:
+                continue
+            if dataset is None:
+                if name in expected or stamp_of(replica):
+                    self.plan.stale.append(name)
+            elif self._source.scope.covers(dataset.name) and not self._first_step(dataset, partial):
+                self.plan.stale.append(name)
+                del self._pairs[dataset.name]
+
+    def _first_step(self, dataset: Dataset, partial: ResumePoint) -> Step | None:
+        snapshot = next((s for s in dataset.snapshots if s.guid == partial.to_guid), None)
+        base = next(
+            (v for v in self._history.lineage(dataset) if v.guid == partial.from_guid), None
+        )
+        step = Step(snapshot, base, partial) if snapshot else None
+        return step if step and _resumes(partial, step, dataset) else None
+
+    def _continue(self, dataset: Dataset, replica: Dataset) -> None:
+        present = {snapshot.guid: snapshot for snapshot in replica.snapshots}
+        base, pending = self._since(dataset, present)
+        if base is None:
+            self._stop(Conflict("no-base", dataset, replica))
+            return
+
+        common = present[base.guid]
+        force = replica.snapshots[-1] in self._exceptions.overruled
+        if common != replica.snapshots[-1]:
+            conflict = Conflict("diverged", dataset, replica, common)
+            # Had the last run ended at the base, it would be marked. So the source has lost
+            # history that it once sent, as it does in a rollback.
+            if stamp_of(replica) and base.guid not in self._source.marked and not force:
+                self._stop(conflict)
+                return
+            self.plan.doubts[dataset.name] = conflict
+        elif replica.properties.get("written", "0") != "0":
+            self.plan.doubts[dataset.name] = Conflict("modified", dataset, replica, common)
+
+        self.plan.bases[dataset.name] = base
+        steps = _chain(base, pending)
+        if partial := self._remote.partial.get(replica.name):
+            if steps and _resumes(partial, steps[0], dataset):
+                steps[0] = steps[0]._replace(resume=partial)
+            elif resumed := self._resume_further(dataset, partial, base, pending):
+                steps = resumed
+            else:
+                self.plan.stale.append(replica.name)
+        transfer = Transfer(dataset, replica.name, (), _takes_large_blocks(replica), force=force)
+        self._add(transfer, steps)
+
+    def _resume_further(
+        self, dataset: Dataset, partial: ResumePoint, base: Version, pending: list[Version]
+    ) -> list[Step]:
+        """Another tool's interrupted stream may skip snapshots; its progress is still kept."""
+        for index, snapshot in enumerate(pending):
+            step = Step(snapshot, base, partial)
+            if _resumes(partial, step, dataset) and snapshot.dataset == base.dataset:
+                return [step, *_chain(snapshot, pending[index + 1 :])]
+        return []
+
+    def _create(self, dataset: Dataset) -> None:
+        if replica := self._pairs.get(dataset.name):
+            self._finish_first_copy(dataset, replica)
+            return
+        base, newer = self._since(dataset, self._located)
+        pending = [snapshot for snapshot in newer if snapshot.dataset == dataset.name]
+        if not pending:
+            return
+
+        blocker = self._blocker(dataset, base)
+        place = mirrored_name(self._source, self._remote, dataset.name)
+        occupant = self._placement.obstacle(
+            place if blocker else self._placement.wanted_name(dataset)
+        )
+        if occupant:
+            kind: ConflictKind = "foreign" if occupant.snapshots else "empty"
+            self._stop(Conflict("recreated" if stamp_of(occupant) else kind, dataset, occupant))
+        elif blocker:
+            raise deferred(dataset.name, blocker)
+        else:
+            origin, large = self._located[base.guid] if base else (None, True)
+            shelter = bool(origin) and dataset.name in self._exceptions.sheltered
+            self._add(self._placement.place(dataset, large, origin, shelter), _chain(base, pending))
+
+    def _finish_first_copy(self, dataset: Dataset, replica: Dataset) -> None:
+        step = self._first_step(dataset, self._remote.partial[replica.name])
+        if not (step and step.resume):
+            self._stop(Conflict("no-base", dataset, replica))
+            return
+        stamp = stamp_of(replica)
+        large = stamp.large_blocks if stamp else bool(step.resume.send_flags & lzc.LARGE_BLOCKS)
+        later = [snapshot for snapshot in dataset.snapshots if snapshot.txg > step.snapshot.txg]
+        # ZFS kept the properties that the first attempt gave it.
+        transfer = Transfer(dataset, replica.name, (), large, True, {}, replica.origin)
+        self._add(transfer, [step, *_chain(step.snapshot, later)])
+
+    def _since(
+        self, dataset: Dataset, present: Collection[int]
+    ) -> tuple[Version | None, list[Version]]:
+        """The newest version whose GUID is `present`, and the snapshots after it."""
+        newer: list[Version] = []
+        for version in self._history.lineage(dataset):
+            if version.guid in present:
+                return version, newer[::-1]
+            if not version.is_bookmark:
+                newer.append(version)
+        return None, newer[::-1]
+
+    def _blocker(self, dataset: Dataset, base: Version | None) -> str | None:
+        """A stopped dataset that this one would have to go below, or be a clone of."""
+        for ancestor in names.upwards(parent_of(dataset.name)):
+            if self._placement.has_site(ancestor):
+                break
+            if ancestor in self._stopped:
+                return ancestor
+        origin = self._history.origin(dataset)
+        has_arrived = base and origin and base.txg >= origin.txg
+        return (
+            origin.name if origin and origin.dataset in self._stopped and not has_arrived else None
+        )
+
+    def _add(self, transfer: Transfer, steps: list[Step]) -> None:
+        dataset, replica = transfer.dataset, self._remote.tree.get(transfer.replica)
+        labels = {s.label: s for s in replica.snapshots} if replica else {}
+        possible = []
+        for step in steps:
+            name = f"{transfer.replica}@{step.snapshot.label}"
+            if replica and step.snapshot.label in labels:
+                self._stop(Conflict("clash", dataset, replica, labels[step.snapshot.label]))
+                break
+            if not names.fits(name):
+                self._refuse(dataset, _too_long(step.snapshot, name))
+                break
+            labels[step.snapshot.label] = step.snapshot
+            self._located.setdefault(step.snapshot.guid, (name, transfer.large_blocks))
+            possible.append(step)
+        if possible:
+            self.plan.transfers.extend(self._placement.needed)
+            self._placement.needed.clear()
+            self.plan.transfers.append(transfer._replace(steps=tuple(possible)))
+        elif transfer.creates:
+            self._placement.forget(dataset.name)
+
+    def _stop(self, conflict: Conflict) -> None:
+        self._stopped.add(conflict.dataset.name)
+        self.plan.conflicts.append(conflict)
+
+    def _refuse(self, dataset: Dataset, problem: Problem) -> None:
+        self._stopped.add(dataset.name)
+        self.plan.refusals[dataset.name] = problem
+
+
+def _takes_large_blocks(replica: Dataset) -> bool:
+    # Without a stamp, -L is left off: ZFS refuses that if it is wrong, but not the reverse.
+    stamp = stamp_of(replica)
+    return bool(stamp and stamp.large_blocks)
+
+
+def _chain(base: Version | None, snapshots: list[Version]) -> list[Step]:
+    return [Step(s, previous) for previous, s in pairwise([base, *snapshots]) if s]
+
+
+def _resumes(partial: ResumePoint, step: Step, dataset: Dataset) -> bool:
+    return (
+        partial.to_guid == step.snapshot.guid
+        and partial.from_guid == (step.base.guid if step.base else 0)
+        # A token must not talk this side into sending an encrypted dataset as plain text.
+        and (bool(partial.send_flags & lzc.RAW) or not dataset.is_encrypted)
+    )
+
+
+def _in_creation_order(datasets: Iterable[Dataset]) -> list[Dataset]:
+    """Parents before children, origins before clones."""
+    by_name = {dataset.name: dataset for dataset in datasets}
+    origins = {name: dataset_of(d.origin) for name, d in by_name.items() if d.origin}
+    while True:
+        graph = {name: [parent_of(name), origins.get(name, "")] for name in by_name}
+        try:
+            return [by_name[n] for n in TopologicalSorter(graph).static_order() if n in by_name]
+        except CycleError as error:
+            # A dataset can be a clone of its own child. It then has to travel in full.
+            links = pairwise(error.args[1])
+            del origins[next(after for before, after in links if origins.get(after) == before)]
+
+
+def _too_long(snapshot: Version, name: str) -> Problem:
+    return Problem(
+        f"{snapshot.name} was not sent.",
+        f"On the target its name would have {len(name)} characters and {name.count('/') + 1} "
+        f"levels; ZFS allows {names.MAX_LENGTH} and {names.MAX_DEPTH}.",
+        f"Shorten it with: zfs rename {shlex.quote(snapshot.name)} NEWNAME",
+    )

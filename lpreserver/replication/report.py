@@ -1,0 +1,69 @@
+"""What one run of one route did, or with a dry run would do."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lpreserver.config.model import Route
+from zfscore.errors import Problem
+
+
+@dataclass
+class Sent:
+    dataset: str
+    replica: str
+    snapshots: list[str] = field(default_factory=list)
+    bytes: int = 0
+    # What the target already had of an interrupted stream.
+    resumed_at: int = 0
+
+
+@dataclass
+class Report:
+    route: Route
+    dry_run: bool = False
+    transport: str | None = None
+    datasets: int = 0
+    sent: dict[str, Sent] = field(default_factory=dict)
+    discarded_partial: list[str] = field(default_factory=list)
+    placeholders: list[str] = field(default_factory=list)
+    pruned: list[str] = field(default_factory=list)
+    promoted: list[str] = field(default_factory=list)
+    renamed: list[tuple[str, str]] = field(default_factory=list)
+    # The selected datasets that have no snapshot yet, and so no backup.
+    without_snapshots: list[str] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    failures: list[Problem] = field(default_factory=list)
+    # Whether the failure is one that a later try may get past.
+    interrupted: bool = False
+    # Whether another process was already at it.
+    skipped: bool = False
+
+    def as_dict(self) -> dict[str, Any]:
+        fields = {key: value for key, value in vars(self).items() if key != "route"}
+        return {
+            "dataset": self.route.dataset,
+            "target": self.route.destination,
+            "ok": not self.failures,
+            **fields,
+            "sent": [vars(sent) for sent in self.sent.values()],
+            "warnings": [problem.as_dict() for problem in self.warnings],
+            "failures": [problem.as_dict() for problem in self.failures],
+        }
+
+
+class Watcher:
+    """Follows a run as it goes. This one ignores it, which spares the run its size estimates."""
+
+    wants_total = False
+
+    def started(self, total: int) -> None:
+        pass
+
+    def moved(self, size: int) -> None:
+        pass
+
+    def finished(self) -> None:
+        pass
+
+    def retrying(self, problem: Problem, seconds: float) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""The three ways to reach a target, behind one interface: local, agent and plain."""

@@ -1,0 +1,141 @@
+"""The agent's wire format, described in docs/formats.md. Neither side trusts the other."""
+
+import json
+import re
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from lpreserver.replication.stream import CHUNK
+from zfscore import names
+from zfscore.errors import Problem
+
+# Each kind of far side starts with a line that begins so.
+GREETING = "lifeboat "
+VERSION = "1"
+MAX_REQUEST = 16 << 20
+MAX_REPLY = 256 << 20
+MAX_IN_FLIGHT = 64
+END_OF_BODY = bytes(4)
+
+_LENGTH = struct.Struct(">I")
+# lz4 can make a chunk slightly longer.
+_MAX_FRAME = CHUNK + CHUNK // 128
+
+Read = Callable[[int], bytes]
+Check = Callable[[Any], bool]
+
+
+class Malformed(Problem):
+    def __init__(self, why: str) -> None:
+        super().__init__("The other side broke the agent protocol.", why)
+
+
+def frame(content: bytes) -> bytes:
+    return _LENGTH.pack(len(content)) + content
+
+
+def compressed_frame(chunk: bytes) -> bytes:
+    import lz4.block
+
+    return frame(lz4.block.compress(chunk, store_size=False))
+
+
+def message(**fields: object) -> bytes:
+    return frame(json.dumps(fields).encode())
+
+
+def read_frame(read: Read, limit: int) -> bytes:
+    """Raises EOFError when the link has closed."""
+    header = read(_LENGTH.size)
+    if len(header) < _LENGTH.size:
+        raise EOFError
+    (length,) = _LENGTH.unpack(header)
+    if length > limit:
+        raise Malformed(f"It announced {length} bytes, and the limit is {limit}.")
+    content = read(length)
+    if len(content) < length:
+        raise EOFError
+    return content
+
+
+def read_message(read: Read, limit: int) -> dict[str, Any]:
+    try:
+        fields = json.loads(read_frame(read, limit))
+    except (ValueError, RecursionError):
+        raise Malformed("A message is not JSON.") from None
+    if not isinstance(fields, dict) or not isinstance(fields.get("id"), int):
+        raise Malformed("A message has no id.")
+    return fields
+
+
+def read_body(read: Read, compressed: bool) -> Iterator[bytes]:
+    while content := read_frame(read, _MAX_FRAME):
+        if compressed:
+            import lz4.block
+
+            try:
+                content = lz4.block.decompress(content, uncompressed_size=CHUNK)
+            except lz4.block.LZ4BlockError:
+                raise Malformed("A chunk is not lz4.") from None
+        yield content
+
+
+def _text(check: Callable[[str], object] = lambda _: True) -> Check:
+    return lambda value: isinstance(value, str) and bool(check(value))
+
+
+def _list(item: Check) -> Check:
+    return lambda value: isinstance(value, list) and all(map(item, value))
+
+
+def _map(key: Check, item: Check) -> Check:
+    return lambda v: isinstance(v, dict) and all(map(key, v)) and all(map(item, v.values()))
+
+
+def _optional(check: Check) -> Check:
+    return lambda value: value is None or check(value)
+
+
+def fixed(*checks: Check) -> Check:
+    """A list with one item for each check."""
+    return lambda value: (
+        isinstance(value, list)
+        and len(value) == len(checks)
+        and all(check(item) for check, item in zip(checks, value, strict=True))
+    )
+
+
+def _flag(value: object) -> bool:
+    return isinstance(value, bool)
+
+
+def _nothing(value: object) -> bool:
+    return value is None
+
+
+_ANY_TEXT = _text()
+_DATASET = _text(names.is_dataset)
+_SNAPSHOT = _text(names.is_snapshot)
+_NAME = _text(lambda name: names.is_dataset(name) or names.is_snapshot(name))
+_KEY = _text(re.compile(r"[a-z][a-z0-9:._-]{0,254}").fullmatch)
+_PROPERTIES = _map(_KEY, _text(lambda value: value.isascii() and value.isprintable()))
+
+# Each operation is the `Target` method of that name: the check of its arguments, and of its result.
+OPERATIONS: Mapping[str, tuple[Check, Check]] = {
+    "listing": (fixed(_DATASET), fixed(*[_ANY_TEXT] * 6)),
+    "pool_properties": (fixed(_DATASET), _ANY_TEXT),
+    "read_values": (fixed(_NAME, _list(_KEY)), _list(_ANY_TEXT)),
+    "receive": (fixed(_SNAPSHOT, _optional(_SNAPSHOT), _PROPERTIES, _flag), _nothing),
+    "abort_receive": (fixed(_DATASET), _nothing),
+    "create": (fixed(_DATASET, _PROPERTIES), _nothing),
+    "set_properties": (fixed(_map(_NAME, _PROPERTIES)), _nothing),
+    "clear_property": (fixed(_DATASET, _KEY), _nothing),
+    "rename": (fixed(_DATASET, _DATASET), _nothing),
+    "promote": (fixed(_DATASET), _nothing),
+    "rollback": (fixed(_SNAPSHOT), _nothing),
+    "destroy_snapshots": (fixed(_list(_SNAPSHOT)), _map(_SNAPSHOT, _ANY_TEXT)),
+    "destroy": (fixed(_DATASET), _nothing),
+    "write_properties_file": (fixed(_DATASET, _ANY_TEXT), _nothing),
+}
+is_error = fixed(_ANY_TEXT, _ANY_TEXT, lambda code: isinstance(code, int) and 0 <= code < 1 << 16)

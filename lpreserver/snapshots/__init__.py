@@ -1,0 +1,1 @@
+"""Taking, pruning, removing and reverting snapshots."""

@@ -1,0 +1,62 @@
+"""Finding the datasets of a job, and taking their snapshot at one instant."""
+
+import errno
+import shlex
+from collections.abc import Mapping, Sequence
+
+from lpreserver.config.model import Scope
+from lpreserver.snapshots import comments, plan
+from zfscore import lzc, names
+from zfscore.errors import Problem, ZfsError
+from zfscore.listing import list_tree, no_such_dataset
+from zfscore.model import Dataset, Tree
+
+
+def check_top(tree: Tree, top: str) -> None:
+    if top not in tree:
+        raise no_such_dataset(top)
+    if not plan.covered({top: tree[top]}, [Scope(top)]):
+        raise Problem(
+            f"{top} is a replica.",
+            "Its snapshots are managed from its source; a change here could stop replication.",
+        )
+
+
+def datasets_of(scope: Scope, *, history: bool = True) -> list[Dataset]:
+    tree = list_tree([scope.top], plan.PROPERTIES, recursive=scope.recursive, history=history)
+    check_top(tree, scope.top)
+    return plan.covered(tree, [scope])
+
+
+def take(
+    datasets: Sequence[Dataset], label: str, properties: Mapping[str, str]
+) -> dict[str, Problem]:
+    """Returns the problem of each dataset that got no snapshot; the others still get theirs."""
+    wanted = {f"{dataset.name}@{label}": dataset.name for dataset in datasets}
+    refused = {name: errno.ENAMETOOLONG for name in wanted if not names.fits(name)}
+    refused |= lzc.snapshot([name for name in wanted if name not in refused], properties)
+    return {
+        wanted[name]: ZfsError(f"{name} was not taken.", code) for name, code in refused.items()
+    }
+
+
+def take_manual(
+    scope: Scope, label: str, comment: str | None, dry_run: bool
+) -> tuple[list[str], list[Problem]]:
+    """Returns the datasets that got the snapshot, and why any did not."""
+    names.check_label(label)
+    if comment and (len(comment) > comments.MAX_LENGTH or not comment.isprintable()):
+        raise Problem(
+            f"A comment is one line of at most {comments.MAX_LENGTH} printable characters."
+        )
+    datasets = datasets_of(scope, history=False)
+    for dataset in datasets:
+        if lzc.exists(name := f"{dataset.name}@{label}"):
+            remove = shlex.join(["lpreserver", "rmsnap", scope.top, label])
+            raise Problem(f"{name} already exists.", "", f"Choose another name, or run: {remove}")
+    failed = (
+        {} if dry_run else take(datasets, label, {comments.PROPERTY: comment} if comment else {})
+    )
+    return [dataset.name for dataset in datasets if dataset.name not in failed], list(
+        failed.values()
+    )

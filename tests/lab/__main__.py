@@ -1,0 +1,36 @@
+"""Runs scripts as root in a fresh guest, with a reboot between them. Without any, opens a shell."""
+
+import argparse
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.lab.guest import Guest
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="tests/lab/run", description=__doc__)
+    parser.add_argument("scripts", nargs="*", type=Path, metavar="SCRIPT")
+    scripts = parser.parse_args().scripts
+    for script in scripts:
+        if not script.exists():
+            parser.error(f"{script} does not exist")
+    for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+
+    with Guest() as guest:
+        if not scripts:
+            return subprocess.call(guest.ssh())
+        for number, script in enumerate(scripts):
+            if number:
+                guest.reboot()
+            guest.put(script, "/run/lab-script")
+            # A terminal lets scripts show progress bars.
+            terminal = ["-t"] if sys.stdin.isatty() and sys.stdout.isatty() else ["-n"]
+            if status := subprocess.call(guest.ssh(*terminal, "bash /run/lab-script")):
+                return status
+    return 0
+
+
+sys.exit(main())

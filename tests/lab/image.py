@@ -1,0 +1,61 @@
+"""Builds the guest image from Debian's packages, and caches it by its recipe."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+RECIPE = Path(__file__).parent / "recipe"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "zfs-lifeboat"
+AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
+PROGRAMS = ["bzfs"]
+# What pip needs to install this project in a guest, which has no network.
+WHEELS = ["click", "lz4", "setuptools", "tomlkit", "tqdm"]
+
+
+def guest_image():
+    """The folder that holds `disk`, `kernel`, `initrd` and `key`."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        base = _cached("base", (RECIPE / "base.sh").read_text(), _build_base)
+        recipe = f"{base.name} {PROGRAMS} {WHEELS} {(RECIPE / 'guest.sh').read_text()}"
+        return _cached("guest", recipe, lambda out, log: _build_guest(base, out, log))
+
+
+def _cached(stage, recipe, build):
+    done = CACHE / f"{stage}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+    if not done.exists():
+        partial, log_path = CACHE / f"{stage}.partial", CACHE / f"{stage}.log"
+        print(f"lab: building the {stage} image, once; see {log_path}", file=sys.stderr)
+        if partial.exists():
+            subprocess.run([*AS_ROOT, "rm", "-rf", "--one-file-system", partial], check=True)
+        partial.mkdir()
+        with log_path.open("w") as log:
+            try:
+                build(partial, log)
+            except subprocess.CalledProcessError as error:
+                tail = "\n".join(log_path.read_text(errors="replace").splitlines()[-30:])
+                raise RuntimeError(f"The {stage} image was not built:\n{tail}") from error
+        partial.rename(done)
+    return done
+
+
+def _run(log, *command):
+    subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
+
+
+def _build_base(out, log):
+    _run(log, *AS_ROOT, "bash", RECIPE / "base.sh", out / "root.tar")
+
+
+def _build_guest(base, out, log):
+    pip, python = [sys.executable, "-m", "pip"], out / "python"
+    _run(log, *pip, "install", "--no-compile", "--target", python / "programs", *PROGRAMS)
+    shutil.rmtree(python / "programs/bin")
+    for_guest = ["--python-version=3.13", "--platform=manylinux2014_x86_64", "--only-binary=:all:"]
+    _run(log, *pip, "download", *for_guest, "--dest", python / "wheels", *WHEELS)
+    _run(log, *AS_ROOT, "unshare", "--mount", "bash", RECIPE / "guest.sh", base / "root.tar", out)

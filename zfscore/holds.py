@@ -1,0 +1,16 @@
+"""The names that tell the suite's holds and bookmarks from everyone else's."""
+
+_PREFIX = "lpreserver-"
+
+
+def tag_for(target_id: str) -> str:
+    """The hold tag of a replication target. Its bookmarks start with the tag and a hyphen."""
+    return _PREFIX + target_id
+
+
+def is_ours(tag: str) -> bool:
+    return tag.startswith(_PREFIX)
+
+
+def is_bookmark_of(label: str, target_id: str) -> bool:
+    return label.startswith(tag_for(target_id) + "-")

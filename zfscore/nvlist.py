@@ -1,0 +1,105 @@
+"""Loading OpenZFS's libraries, and the name-value lists that they take and return."""
+
+import ctypes
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_uint, c_uint64, c_void_p
+from functools import cache
+from typing import Any, TypeAlias
+
+from zfscore.shell import not_installed
+
+# None stands for a name without a value.
+Value: TypeAlias = "str | int | Mapping[str, Value] | None"
+# Each C function's result type, then its argument types.
+Signatures = Mapping[str, Sequence[Any]]
+
+_UNIQUE_NAMES = 1
+_INT32, _UINT64, _STRING, _NVLIST = 5, 8, 9, 19
+
+
+def load(sonames: Sequence[str], signatures: Signatures) -> ctypes.CDLL:
+    for soname in sonames:
+        try:
+            library = ctypes.CDLL(soname)
+        except OSError:
+            continue
+        for name, (result, *arguments) in signatures.items():
+            function = getattr(library, name)
+            function.restype, function.argtypes = result, arguments
+        return library
+    raise not_installed(" or ".join(sonames))
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    return load(
+        ["libnvpair.so.3"],
+        {
+            "nvlist_alloc": (c_int, POINTER(c_void_p), c_uint, c_int),
+            "nvlist_free": (None, c_void_p),
+            "fnvlist_add_boolean": (None, c_void_p, c_char_p),
+            "fnvlist_add_uint64": (None, c_void_p, c_char_p, c_uint64),
+            "fnvlist_add_string": (None, c_void_p, c_char_p, c_char_p),
+            "fnvlist_add_nvlist": (None, c_void_p, c_char_p, c_void_p),
+            "nvlist_next_nvpair": (c_void_p, c_void_p, c_void_p),
+            "nvpair_name": (c_char_p, c_void_p),
+            "nvpair_type": (c_int, c_void_p),
+            "fnvpair_value_int32": (c_int32, c_void_p),
+            "fnvpair_value_uint64": (c_uint64, c_void_p),
+            "fnvpair_value_string": (c_char_p, c_void_p),
+            "fnvpair_value_nvlist": (c_void_p, c_void_p),
+        },
+    )
+
+
+@contextmanager
+def packed(values: Mapping[str, Value]) -> Iterator[c_void_p]:
+    """A C list that holds `values` while the block runs."""
+    library, nvlist = _library(), c_void_p()
+    if library.nvlist_alloc(byref(nvlist), _UNIQUE_NAMES, 0):
+        raise MemoryError
+    try:
+        for name, value in values.items():
+            key = name.encode()
+            if value is None:
+                library.fnvlist_add_boolean(nvlist, key)
+            elif isinstance(value, str):
+                library.fnvlist_add_string(nvlist, key, os.fsencode(value))
+            elif isinstance(value, int):
+                library.fnvlist_add_uint64(nvlist, key, value)
+            else:
+                with packed(value) as inner:
+                    library.fnvlist_add_nvlist(nvlist, key, inner)
+        yield nvlist
+    finally:
+        library.nvlist_free(nvlist)
+
+
+def unpack(nvlist: int | None) -> dict[str, Any]:
+    """Reads a C list. Values of types that the suite never needs come back as None."""
+    library = _library()
+    values: dict[str, Any] = {}
+    pair = library.nvlist_next_nvpair(nvlist, None) if nvlist else None
+    while pair:
+        kind, value = library.nvpair_type(pair), None
+        if kind == _INT32:
+            value = library.fnvpair_value_int32(pair)
+        elif kind == _UINT64:
+            value = library.fnvpair_value_uint64(pair)
+        elif kind == _STRING:
+            value = os.fsdecode(library.fnvpair_value_string(pair))
+        elif kind == _NVLIST:
+            value = unpack(library.fnvpair_value_nvlist(pair))
+        values[os.fsdecode(library.nvpair_name(pair))] = value
+        pair = library.nvlist_next_nvpair(nvlist, pair)
+    return values
+
+
+def consume(nvlist: int | None) -> dict[str, Any]:
+    """Reads and frees a C list that a library handed over."""
+    try:
+        return unpack(nvlist)
+    finally:
+        _library().nvlist_free(nvlist)

@@ -1,0 +1,63 @@
+"""A pool's properties, features and devices."""
+
+from typing import NamedTuple
+
+from zfscore.listing import rows
+from zfscore.shell import LOCAL, Command, run
+
+
+class Pool(NamedTuple):
+    properties: dict[str, str]
+    # The properties that someone has set.
+    local: dict[str, str]
+    # Each feature is disabled, enabled or active.
+    features: dict[str, str]
+
+
+class Device(NamedTuple):
+    """A disk, a group such as `mirror-0`, or a class such as `logs`."""
+
+    name: str
+    children: list["Device"]
+
+
+def properties_command(pool: str) -> Command:
+    return ["zpool", "get", "-Hp", "-o", "property,source,value", "all", pool]
+
+
+def parse_pool(output: str) -> Pool:
+    pool = Pool({}, {}, {})
+    for key, source, value in rows(output, 3):
+        if key.startswith("feature@"):
+            pool.features[key.removeprefix("feature@")] = value
+        elif value != "-":
+            pool.properties[key] = value
+            if source == "local":
+                pool.local[key] = value
+    return pool
+
+
+def read_pool(pool: str) -> Pool:
+    return parse_pool(run(LOCAL, *properties_command(pool)))
+
+
+def capacities() -> dict[str, int]:
+    """How full each pool is, in percent. One that has faulted is left out."""
+    output = run(LOCAL, "zpool", "list", "-Hp", "-o", "name,capacity")
+    return {name: int(used) for name, used in rows(output, 2) if used.isdecimal()}
+
+
+def devices_command(pool: str) -> Command:
+    return ["zpool", "status", "-P", pool]
+
+
+def parse_devices(output: str) -> list[Device]:
+    """The pool itself, then its classes of devices. `zpool status` indents by two per level."""
+    levels: list[list[Device]] = [[]]
+    table = output.partition("\nconfig:\n\n")[2].partition("\n\n")[0]
+    for line in table.splitlines()[1:]:
+        depth = (len(line) - 1 - len(line.lstrip())) // 2
+        device = Device(line.split()[0], [])
+        levels[depth].append(device)
+        levels[depth + 1 :] = [device.children]
+    return levels[0]
