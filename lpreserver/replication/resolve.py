@@ -39,17 +39,22 @@ def find_conflicts(sides: Sides, below: str) -> list[Conflict]:
 
 def keep_aside(route: Route, sides: Sides, conflicts: list[Conflict]) -> Decision:
     """Retires each replica. Its successor starts as a clone of their last common snapshot."""
-    changes = {}
     for conflict in conflicts:
         if conflict.replica.name == route.root and conflict.replica.is_volume:
             raise Problem(
                 f"{route.root} cannot be kept aside in place, because it is a volume.",
                 try_next=f"Start a new replica beside it with: {explain.command(route, 'init')}",
             )
+    return Decision([], [], [partial(sides.target.set_properties, aside_stamps(conflicts))])
+
+
+def aside_stamps(conflicts: list[Conflict]) -> dict[str, dict[str, str]]:
+    changes = {}
+    for conflict in conflicts:
         old = stamps.stamp_of(conflict.replica)
         stamp = stamps.Stamp(conflict.dataset.guid, "aside", bool(old and old.large_blocks))
         changes[conflict.replica.name] = {stamps.STAMP: str(stamp)}
-    return Decision([], [], [partial(sides.target.set_properties, changes)])
+    return changes
 
 
 def discard(route: Route, sides: Sides, conflicts: list[Conflict]) -> Decision:

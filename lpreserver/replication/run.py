@@ -103,6 +103,9 @@ def _log(report: Report, outcome: str) -> None:
         f"replication of {report.route.dataset} to {report.route.destination}: {outcome}; "
         f"{snapshots} snapshots sent, {len(report.pruned)} pruned on the target"
     )
+    for sent in report.sent.values():
+        if sent.resumed_at:
+            log.info(f"{sent.dataset} was resumed after {sent.resumed_at} bytes")
     for warning in report.warnings:
         log.warning(warning)
     for failure in report.failures:

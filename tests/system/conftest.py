@@ -1,0 +1,43 @@
+from itertools import count
+
+import pytest
+
+from tests.lab.guest import Guest
+from tests.system.scene import Scene
+
+_numbers = count()
+
+
+@pytest.fixture(scope="session")
+def guest():
+    with Guest() as started:
+        started.run(
+            """
+            zpool create tank /dev/disk/by-id/virtio-scratch1
+            zpool create -m none backup /dev/disk/by-id/virtio-scratch2
+            # Only the tests of cron want jobs to start by themselves.
+            systemctl disable --now cron
+            sync
+            """
+        )
+        yield started
+
+
+@pytest.fixture
+def scene(guest):
+    scene = Scene(guest, f"t{next(_numbers)}")
+    yield scene
+    # Many leftover datasets would slow down every later reboot and listing.
+    guest.attempt(f"zfs destroy -R {scene.source} & zfs destroy -R {scene.box}; wait")
+
+
+@pytest.fixture(params=["agent", "plain"])
+def transport(request):
+    """For a test in which the transport matters."""
+    return request.param
+
+
+@pytest.fixture(params=["plain", pytest.param("agent", marks=pytest.mark.full)])
+def any_transport(request):
+    """For a test of the planner's decisions, which all transports share."""
+    return request.param
