@@ -11,7 +11,8 @@ def test_r1_a_snapshot_made_on_the_replica_is_kept(scene, transport):
     scene.replicate()
     scene.sh(
         """
-        zfs set mountpoint=/$R/changed $R/changed; fill $R/changed 1K; zfs inherit mountpoint $R/changed
+        zfs set mountpoint=/$R/changed $R/changed; fill $R/changed 1K
+        zfs inherit mountpoint $R/changed
         zfs snapshot -r $R@by-hand; fill $S 1K; zfs snapshot -r $S@2
         """
     )

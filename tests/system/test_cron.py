@@ -47,7 +47,8 @@ def test_r14_after_a_power_cut_jobs_catch_up_once_and_no_replica_is_mounted(scen
 
         zfs create $S-other; fill $S-other 16M; zfs snapshot $S-other@1
         for way in agent plain; do
-            lpreserver replicate add backupsys backupuser 22 $S-other $B 3 --name $way --transport $way
+            lpreserver replicate add backupsys backupuser 22 $S-other $B 3 \\
+                --name $way --transport $way
             lpreserver replicate run $S-other $B/$way --bwlimit 500K > /dev/null 2>&1 &
         done
         lpreserver cronsnap $S start daily@22 10
@@ -58,7 +59,8 @@ def test_r14_after_a_power_cut_jobs_catch_up_once_and_no_replica_is_mounted(scen
     scene.guest.cut_power()
     scene.sh(
         """
-        await "zfs list $B/agent@1 $B/plain@1 > /dev/null 2>&1 && ! pgrep -f 'python3 -[P]' > /dev/null"
+        await "zfs list $B/agent@1 $B/plain@1 > /dev/null 2>&1"
+        await "! pgrep -f 'python3 -[P]' > /dev/null"
         lpreserver run-due
         """
     )

@@ -67,7 +67,8 @@ def test_r16_an_adopted_replica_keeps_its_choice_of_large_blocks(scene, transpor
     scene.connect(transport)
     scene.sh(
         """
-        for name in with without new; do zfs create -o recordsize=1M $S/$name; fill $S/$name 2M f; done
+        zfs set recordsize=1M $S
+        for name in with without new; do zfs create $S/$name; fill $S/$name 2M f; done
         zfs snapshot -r $S@1
         zfs send $S@1 | zfs receive $R
         zfs send -L $S/with@1 | zfs receive $R/with
@@ -141,7 +142,7 @@ def test_an_uncompressed_stream_is_compressed_on_the_wire(scene, transport):
     scene.connect(transport)
     counter = "cat /sys/class/net/lo/statistics/tx_bytes"
     before = scene.sh(
-        f"zfs set compression=off $S; yes | head -c 16M > /$S/f || true; zfs snapshot $S@1; {counter}"
+        f"zfs set compression=off $S; head -c 16M <(yes) > /$S/f; zfs snapshot $S@1; {counter}"
     )
     assert sent_bytes(scene.replicate()) > 16 << 20
     assert int(scene.sh(counter)) - int(before) < 2 << 20

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shlex
 import zlib
 
 import pytest
@@ -83,7 +84,8 @@ def test_a_target_with_tcsh_and_no_agent_works_after_a_key_exchange(scene):
         assert "keyexchange 127.0.0.2 stranger 22" in scene.fails(add)
         scene.sh(
             """
-            printf '#!/bin/sh\ncase "$1" in *assword*) echo secret;; *) echo yes;; esac' > /root/answers
+            echo '#!/bin/sh' > /root/answers
+            echo 'case "$1" in *assword*) echo secret;; *) echo yes;; esac' >> /root/answers
             chmod +x /root/answers
             SSH_ASKPASS=/root/answers SSH_ASKPASS_REQUIRE=force \
                 lpreserver replicate keyexchange 127.0.0.2 stranger 22
@@ -104,13 +106,14 @@ def test_each_restore_point_has_its_record(scene, transport):
     scene.connect(transport)
     awkward = "two  words\ttab\nline $(touch /tmp/ran) 'quote' ü"
     scene.sh(
-        """
+        f"""
         zfs create -o mountpoint='/my files' $S/a; zfs create $S/b; zpool set bootfs=$S/a tank
-        zfs set test:note="$(printf '%b' "two  words\\ttab\\nline \\$(touch /tmp/ran) 'quote' ü")" $S/a
-        for n in 1 2 3; do zfs set test:big$n="$(head -c 5000 /dev/urandom | base64 -w0)" $S/b; done
+        zfs set test:note={shlex.quote(awkward)} $S/a
+        for n in 1 2 3; do zfs set test:big$n=$(head -c 5000 /dev/urandom | base64 -w0) $S/b; done
         zfs snapshot -r $S@1; lpreserver replicate run $S
         zfs set atime=off $S; zfs snapshot -r $S@2; lpreserver replicate run $S
-        zpool set bootfs= tank; zfs destroy -r $S/b; zfs set atime=on $S; lpreserver replicate run $S
+        zpool set bootfs= tank; zfs destroy -r $S/b; zfs set atime=on $S
+        lpreserver replicate run $S
         """
     )
     first, second = record_of(scene, "$R@1"), record_of(scene, "$R@2")
