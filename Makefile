@@ -1,12 +1,12 @@
 BIN := .venv/bin
 LAB_PACKAGES := debian-archive-keyring e2fsprogs git gpg mmdebstrap openssh-client qemu-system-x86 qemu-utils
 # Each pytest worker has its own guest.
-SYSTEM_TESTS := $(BIN)/pytest --numprocesses=2 --dist=loadgroup tests/system
+SYSTEM_TESTS := $(BIN)/pytest --numprocesses=2 --dist=worksteal tests/system
 
 .PHONY: test check test-full demo bench setup
 
 test: setup check
-	$(SYSTEM_TESTS) -m 'not full'
+	$(SYSTEM_TESTS) -m 'not full and not two_machines'
 
 check: .venv/ready
 	$(BIN)/ruff check
@@ -16,7 +16,8 @@ check: .venv/ready
 	$(BIN)/pytest tests/unit
 
 test-full: setup check
-	$(SYSTEM_TESTS)
+	$(SYSTEM_TESTS) -m 'not two_machines'
+	$(BIN)/pytest tests/system -m two_machines
 
 demo:
 	tests/lab/run tests/demo.sh

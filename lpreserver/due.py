@@ -11,6 +11,12 @@ def carries(config: Config, route: Route, datasets: Collection[str]) -> bool:
     return any(map(config.scope("replication-exclude", route.dataset).covers, datasets))
 
 
+def has_schedule(config: Config, route: Route) -> bool:
+    tops = [schedule.dataset for schedule in config.schedules]
+    above = any(config.scope("snapshot-exclude", top).covers(route.dataset) for top in tops)
+    return above or carries(config, route, tops)
+
+
 def is_due(
     route: Route, last: LastRun | None, newest_snapshot: float, now: float, zone: tzinfo | None
 ) -> bool:

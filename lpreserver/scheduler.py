@@ -13,6 +13,8 @@ from zfscore.listing import list_tree
 from zfscore.locks import AlreadyRunning
 from zfscore.names import is_within, pool_of
 
+_DAY = 86400
+
 
 def run_due(config: Config) -> Iterator[JobReport | Report]:
     """Snapshots come first, so that no transfer delays them."""
@@ -44,8 +46,28 @@ def run_due(config: Config) -> Iterator[JobReport | Report]:
             report = replicate(config, route, Watcher())
             # An outage is reported at each scheduled time, not at each try in between.
             known = not on_time and report.interrupted and last and last.outcome == "interrupted"
-            if not (report.skipped or known):
+            if report.skipped:
+                yield from _remind_of_long_run(route)
+            elif not known:
                 yield report
+
+
+def _remind_of_long_run(route: Route) -> Iterator[Report]:
+    """Once a day, since a run that hangs keeps every later one from starting."""
+    last = lastrun.load(route)
+    if (
+        last
+        and last.outcome == "unfinished"
+        and (days := int(time.time() - last.started) // _DAY) > 0
+    ):
+        what = f"Replication to {route.destination} has been running for over {days * 24} hours."
+        if last.message != what:
+            lastrun.save(route, last._replace(message=what))
+            problem = Problem(
+                what, "No newer snapshot is sent meanwhile.", "Check that it is moving."
+            )
+            log.error(problem)
+            yield Report(route, failures=[problem], skipped=True)
 
 
 def _newest_snapshot(config: Config, route: Route) -> float:

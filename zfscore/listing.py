@@ -31,7 +31,9 @@ def listed(command: Command, outcome: Outcome) -> str:
     complaints = outcome.errors.splitlines()
     if complaints and all(line.endswith("dataset does not exist") for line in complaints):
         return outcome.output
-    return outcome.checked(command)
+    # After an I/O error zfs complains but exits 0, and what is missing would pass for destroyed.
+    is_partial = any(line.startswith("cannot iterate") for line in complaints)
+    return outcome._replace(status=outcome.status or is_partial).checked(command)
 
 
 def rows(output: str, columns: int) -> Iterator[list[str]]:

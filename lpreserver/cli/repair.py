@@ -152,12 +152,10 @@ def _apply_retention(
     import time
 
     from lpreserver import log
-    from lpreserver.replication.plan import Exceptions, plan_replication
-    from lpreserver.replication.tidy import plan_tidy
+    from lpreserver.replication.tidy import expired_on_request
 
     source, remote, target = sides
-    stopped = plan_replication(source, remote, Exceptions()).stopped
-    expired = plan_tidy(source, remote, stopped, config.keep_on(route), time.time()).expired
+    expired = expired_on_request(source, remote, config.keep_on(route), time.time())
     if not expired:
         click.echo("No snapshot has expired.")
         return
@@ -175,9 +173,11 @@ def _remove_leftovers(
     route: "Route", sides: "Sides", orphans: bool, kept_aside: bool, yes: bool, dry_run: bool
 ) -> None:
     from lpreserver import log
-    from lpreserver.replication.removal import leftovers, plan_removal, remove
+    from lpreserver.replication.removal import leftovers, plan_removal, plan_succession, remove
 
-    removal = plan_removal(sides.remote, leftovers(sides.source, sides.remote, orphans, kept_aside))
+    doomed = leftovers(sides.source, sides.remote, orphans, kept_aside)
+    heirs, promoted = plan_succession(sides.remote, doomed)
+    removal = plan_removal(promoted, doomed)
     echo_warnings(
         Problem(f"{name} stays.", "Other replicas are its children or its clones.")
         for name in removal.blocked
@@ -188,6 +188,8 @@ def _remove_leftovers(
     _echo_losses(route, removal.order, [])
     if not dry_run:
         confirm("Destroy them?", yes)
+        for heir in heirs:
+            sides.target.promote(heir)
         for dataset in removal.order:
             remove(sides.target, dataset)
             log.info(f"removed {dataset.name} from {route.host}")

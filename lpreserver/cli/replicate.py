@@ -158,7 +158,7 @@ def remove(dataset: str, host: str | None) -> None:
     config = load_config()
     route = one_route(config, dataset, host)
     require_root()
-    enrol.remove(config, route)
+    echo_warnings(enrol.remove(config, route))
     click.echo(f"{dataset} is no longer replicated to {route.destination}. The replica stays.")
 
 

@@ -4,6 +4,7 @@ import click
 
 from lpreserver.cli.common import (
     RULE,
+    confirm,
     dataset_argument,
     dataset_name,
     echo_json,
@@ -12,6 +13,7 @@ from lpreserver.cli.common import (
     json_option,
     load_config,
     require_root,
+    yes_option,
 )
 from lpreserver.cli.excludes import add_exclude_commands
 from zfscore.errors import Problem
@@ -60,22 +62,25 @@ def start(dataset: str, frequency: str, keep: str | None) -> None:
 
 @cronsnap.command()
 @dataset_argument
-def stop(dataset: str) -> None:
-    """End the schedule of DATASET. Its snapshots stay."""
+@yes_option
+def stop(dataset: str, yes: bool) -> None:
+    """End the schedule of DATASET.
+
+    Its snapshots stay, unless a schedule further up takes over and would prune them. Then it asks.
+    """
     from lpreserver.config.edit import editing
+    from lpreserver.snapshots.job import lost_by_stopping
 
     require_root()
+    config = load_config()
+    if not config.schedule_of(dataset):
+        raise Problem(f"{dataset} has no schedule.", try_next="See: lpreserver listcron")
+    if lost := [snapshot.name for snapshot in lost_by_stopping(config, dataset)]:
+        click.echo("\n  ".join(["The schedule further up takes over, and will prune:", *lost]))
+        confirm("Stop it all the same?", yes)
     with editing() as editor:
-        if not editor.config.schedule_of(dataset):
-            raise Problem(f"{dataset} has no schedule.", try_next="See: lpreserver listcron")
         editor.remove_schedule(dataset)
-    click.echo(f"Snapshots of {dataset} are no longer scheduled.")
-    for above in editor.config.schedules:
-        if above.dataset != dataset and editor.config.scope(
-            "snapshot-exclude", above.dataset
-        ).covers(dataset):
-            what = f"The schedule of {above.dataset} covers it, and its retention may now apply."
-            echo_warnings([Problem(what)])
+    click.echo(f"{dataset} no longer has a schedule of its own.")
 
 
 @cronsnap.command("list")

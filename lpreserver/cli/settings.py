@@ -104,8 +104,9 @@ def _echo_status(status: "Status") -> None:
         click.echo("  The dataset does not exist.")
     if status.route and status.last_run and status.last_run.outcome not in ("ok", "new"):
         run = f"  The last run to {status.route.destination}"
+        ended = "has not finished." if status.last_run.outcome == "unfinished" else "failed:"
         message = " ".join(status.last_run.message.split())
-        click.echo(f"{run} failed: {message}" if message else f"{run} has not finished.")
+        click.echo(f"{run} {ended} {message}".rstrip())
 
 
 def _as_dict(status: "Status") -> dict[str, object]:

@@ -74,6 +74,8 @@ def route_from(config: Config, given: Mapping[str, object]) -> Route:
     route = read.parse_route({"name": os.uname().nodename.partition(".")[0], **given})
     for old in config.routes:
         same = (old.dataset, old.host, old.remote) == (route.dataset, route.host, route.remote)
+        # Behind one address, another port may be another machine.
+        same = same and old.fields().get("port") == route.fields().get("port")
         if same and given.get("name", old.name) == old.name:
             kept = {key: value for key, value in old.fields().items() if value is not None}
             return read.parse_route({**kept, **given})

@@ -17,7 +17,7 @@ from lpreserver.replication.steps import Plan
 from lpreserver.replication.stream import Throttle
 from lpreserver.replication.targets.base import LinkLost, Target
 from lpreserver.replication.targets.connect import connect
-from lpreserver.replication.tidy import Tidy, expected_after, plan_tidy
+from lpreserver.replication.tidy import Tidy, expected_after, plan_tidy, stamping
 from lpreserver.replication.transfer import Courier, Progress, estimate
 from zfscore import errors
 from zfscore.errors import Problem, ZfsError
@@ -72,7 +72,8 @@ class Attempt:
             self._note_progress(Progress(transfer, arrived=len(transfer.steps), size=size))
         self._note_doubts(plan, plan.stopped)
         expected = expected_after(self._remote, plan)
-        tidy = plan_tidy(self._source, expected, plan.stopped, self._keep, time.time())
+        unsettled = plan.unsettled({transfer.dataset.name for transfer in plan.transfers})
+        tidy = plan_tidy(self._source, expected, unsettled, self._keep, time.time())
         self._note_gone(tidy, plan)
         self._report.pruned += tidy.expired
         self._report.promoted += tidy.promotions
@@ -81,7 +82,7 @@ class Attempt:
     def apply(self) -> None:
         plan = self._plan()
         describing = Background(lambda: record.describe(self._source))
-        marks = Marks(self._source, self._route.id, self._remote.container.guid)
+        marks = Marks(self._source, self._remote.container)
         untouched = self._source.tree.keys() - plan.bases.keys()
         in_flight = {partial.to_guid for partial in self._remote.partial.values()}
         steps = [(transfer, step) for transfer in plan.transfers for step in transfer.steps]
@@ -111,13 +112,14 @@ class Attempt:
         try:
             if link_lost:
                 raise link_lost
-            failed = {each.transfer.dataset.name for each in progress if self._failed(each, plan)}
-            self._note_doubts(plan, plan.stopped | failed)
-            self._tidy(plan, failed, describing)
+            self._tidy(plan, self._judge(plan, progress), describing)
         finally:
             settling.result()
         if not self._report.failures and (base := bases.get(self._route.dataset)):
-            latest.mark(self._source.tree[self._route.dataset], base)
+            try:
+                latest.mark(self._source.tree[self._route.dataset], base)
+            except ZfsError as problem:
+                self._report.warnings.append(problem)
 
     def _discard_stale(self, plan: Plan) -> None:
         for replica in plan.stale:
@@ -153,29 +155,48 @@ class Attempt:
                     )
                     break
 
-    def _failed(self, progress: Progress, plan: Plan) -> bool:
-        transfer, problem = progress.transfer, progress.problem
-        if problem is None:
-            return False
-        name, code = transfer.dataset.name, problem.code if isinstance(problem, ZfsError) else 0
+    def _judge(self, plan: Plan, progress: list[Progress]) -> set[str]:
+        """Reports the failures, and returns the datasets whose replicas must stay as they are."""
+        self._note_doubts(plan, plan.stopped | {t.dataset.name for t in plan.transfers})
+        unsettled = plan.unsettled({p.transfer.dataset.name for p in progress if p.arrived})
+        for each in progress:
+            if each.problem:
+                code = each.problem.code if isinstance(each.problem, ZfsError) else 0
+                self._note_failure(plan, each, each.problem, code)
+                # A full target still prunes, or it would never free itself.
+                if code not in (errno.ENOSPC, errno.EDQUOT):
+                    unsettled.add(each.transfer.dataset.name)
+        return unsettled
+
+    def _note_failure(self, plan: Plan, progress: Progress, problem: Problem, code: int) -> None:
+        transfer, name = progress.transfer, progress.transfer.dataset.name
         if code == errors.LARGE_BLOCK_MISMATCH:
             sheltered = self.exceptions.sheltered
             if transfer.origin and not progress.arrived and name not in sheltered:
                 self.exceptions = self.exceptions._replace(sheltered=sheltered | {name})
                 self.learned = True
-            elif not transfer.large_blocks and transfer.replica in self._remote.tree:
+            elif not transfer.large_blocks and (replica := self._remote.tree.get(transfer.replica)):
                 stamp = stamps.Stamp(transfer.dataset.guid, "live", large_blocks=True)
-                self._target.set_properties({transfer.replica: {stamps.STAMP: str(stamp)}})
+                self._target.set_properties(
+                    {replica.name: stamping(transfer.dataset, replica, stamp)}
+                )
                 self.learned = True
         explained = explain.transfer_problem(self._route, transfer, problem, plan.doubts.get(name))
         self._report.failures.append(explained)
         if code in _PASSING:
             self.passing = explained
-        return True
 
-    def _tidy(self, plan: Plan, failed: set[str], describing: Background[record.Record]) -> None:
+    def _tidy(self, plan: Plan, unsettled: set[str], describing: Background[record.Record]) -> None:
         report, target = self._report, self._target
-        tidy = plan_tidy(self._source, self._remote, plan.stopped | failed, self._keep, time.time())
+        tidy = plan_tidy(self._source, self._remote, unsettled, self._keep, time.time())
+        # Pruning comes first: a full target may have no room even for a property.
+        refused = target.destroy_snapshots(tidy.expired) if tidy.expired else {}
+        pruned = set(tidy.expired) - refused.keys()
+        report.pruned += [name for name in tidy.expired if name in pruned]
+        report.warnings += [
+            Problem(f"{name} has expired on the target but stays: {why}.")
+            for name, why in refused.items()
+        ]
         if tidy.properties:
             target.set_properties(tidy.properties)
         self._note_gone(tidy, plan)
@@ -183,8 +204,9 @@ class Attempt:
             if ownership.claim_key(self._remote) in self._remote.container.local:
                 target.clear_property(self._route.remote, ownership.claim_key(self._remote))
             if self._route.dataset not in {c.dataset.name for c in plan.conflicts}:
-                record.publish(target, describing.result(), tidy.top, self._route.root)
-        prune_remote(target, tidy.expired, report)
+                kept = tuple(s for s in tidy.top.snapshots if s.name not in pruned)
+                top = tidy.top._replace(snapshots=kept)
+                record.publish(target, describing.result(), top, self._route.root)
         # The data is safe either way, so a refusal here is only a warning.
         try:
             for replica in tidy.promotions:
@@ -223,10 +245,9 @@ class Attempt:
             if resume := transfer.steps[0].resume:
                 sent.resumed_at = resume.received_bytes
 
-    def _note_doubts(self, plan: Plan, failed: set[str]) -> None:
-        sending = {t.dataset.name for t in plan.transfers} if not self._report.dry_run else set()
+    def _note_doubts(self, plan: Plan, decided: set[str]) -> None:
         for name, doubt in plan.doubts.items():
-            if name not in failed and name not in sending:
+            if name not in decided:
                 remedy = f"If ZFS refuses, run: {explain.command(self._route, 'resolve', name)}"
                 what = f"The next increment of {name} may be refused."
                 self._report.warnings.append(Problem(what, explain.cause(doubt), remedy))
@@ -242,12 +263,3 @@ class Attempt:
             for replica in tidy.newly_gone
             if replica not in explained
         ]
-
-
-def prune_remote(target: Target, expired: list[str], report: Report) -> None:
-    refused = target.destroy_snapshots(expired) if expired else {}
-    report.pruned += [name for name in expired if name not in refused]
-    report.warnings += [
-        Problem(f"{name} has expired on the target but stays: {why}.")
-        for name, why in refused.items()
-    ]

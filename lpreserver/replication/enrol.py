@@ -5,18 +5,17 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from lpreserver import lastrun
+from lpreserver import due, lastrun
 from lpreserver.config.edit import editing
-from lpreserver.config.model import Config, Route
+from lpreserver.config.model import Config, Route, Scope
 from lpreserver.replication import explain, marks, ownership, stamps
 from lpreserver.replication.attempt import Sides, both_sides
 from lpreserver.replication.observe import observe_source
 from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.run import route_lock
 from lpreserver.replication.state import EXTRA_RIGHTS, MINIMAL_RIGHTS
-from zfscore import pools
+from zfscore import holds, lzc, pools
 from zfscore.errors import Problem
-from zfscore.listing import list_tree
 from zfscore.names import pool_of
 
 # The features that show in a send stream once they are active on the source.
@@ -45,21 +44,29 @@ def add(config: Config, route: Route, take_over: bool) -> Findings:
     # The admin has chosen an hour, so the first copy waits for it.
     if route.time.hour is not None and lastrun.load(route) is None:
         lastrun.save(route, lastrun.LastRun(time.time(), "new"))
+    if route.time.text == "sync" and not due.has_schedule(config, route):
+        schedule = shlex.join(["lpreserver", "cronsnap", route.dataset, "start", "daily@22", "10"])
+        what = f"sync runs after scheduled snapshots, and {route.dataset} has no schedule yet."
+        warnings.append(Problem(what, "", f"Add this target with another TIME, or run: {schedule}"))
     missing = [right for right in EXTRA_RIGHTS if right not in sides.remote.rights]
     return Findings(sides.target.transport, missing, warnings)
 
 
-def remove(config: Config, route: Route) -> None:
-    """Leaves the replica as it is."""
+def remove(config: Config, route: Route) -> list[Problem]:
+    """Leaves the replica as it is. Returns warnings."""
+    # The whole pool, since datasets may have been renamed out of the tree with their marks.
+    pool, warnings = pool_of(route.dataset), []
     with route_lock(route):
-        if list_tree([route.dataset], recursive=False, history=False):
-            source = observe_source(route, config.scope("replication-exclude", route.dataset))
-            marks.remove_all(source, route.id)
-            if not source.marked:
-                _give_up_name(config, route)
+        if not lzc.exists(pool):
+            why = f"It may have holds and bookmarks that start with {holds.tag_for(route.id)}."
+            remedy = "Remove them with zfs release and zfs destroy."
+            warnings.append(Problem(f"{pool} is not imported.", why, remedy))
+        elif not marks.remove_all(observe_source(route, Scope(pool))):
+            _give_up_name(config, route)
         with editing() as editor:
             editor.remove_route(route)
         lastrun.forget(route)
+    return warnings
 
 
 def _give_up_name(config: Config, route: Route) -> None:
@@ -74,7 +81,9 @@ def _check_unshared(config: Config, route: Route) -> None:
         if other.destination == route.destination and other.id != route.id:
             raise Problem(
                 f"{route.destination} already takes {other.dataset}.",
-                "Two sources never share a replica.",
+                "Two sources never share a replica."
+                if other.dataset != route.dataset
+                else "It is reached on another port.",
                 ownership.OTHER_NAME,
             )
 
@@ -118,7 +127,7 @@ def _check_place(route: Route, sides: Sides, take_over: bool) -> list[Problem]:
     if (is_strange or route.root in plan.stale) and not (take_over or ownership.owner_of(remote)):
         raise Problem(
             f"{route.destination} already holds something else.",
-            f"It shares no snapshot with {route.dataset}.",
+            f"It cannot be carried on from {route.dataset}.",
             ownership.OTHER_NAME,
         )
     return [*(explain.conflict_problem(route, c) for c in plan.conflicts), *plan.refusals.values()]

@@ -39,9 +39,9 @@ def cause(conflict: Conflict) -> str:
         "clash": f"Names clash: {replica}@{label} is a different snapshot of the same name.",
         "no-base": f"It no longer has any snapshot or bookmark in common with {replica}.",
         "recreated": f"It was destroyed and recreated: {replica} is the replica of the earlier "
-        "dataset, and they share no history.",
+        "dataset, and no increment can continue it.",
         "empty": f"{replica} already exists without any snapshot, and is never overwritten.",
-        "foreign": f"{replica} already exists, and shares no history with it.",
+        "foreign": f"{replica} already exists, and no increment can continue it.",
     }[conflict.kind]
 
 
@@ -79,9 +79,6 @@ def transfer_problem(
                 f"{there}, return to the last snapshot that arrived raw; the later ones are then "
                 f"sent again:\nzfs rollback -r {shlex.quote(transfer.replica)}@SNAPSHOT"
             )
-        case errno.EINVAL if transfer.dataset.is_encrypted and not transfer.creates:
-            why += " Encrypted data is only ever sent raw, which a decrypted replica cannot take."
-            remedy = f"Start a raw replica beside it with: {command(route, 'init')}"
         case errno.ENOSPC | errno.EDQUOT:
             remedy = f"{there}, free space or raise the quota. The transfer then resumes."
         case errno.EPERM:

@@ -10,7 +10,19 @@ class History:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._snapshots = {s.name: s for dataset in tree.values() for s in dataset.snapshots}
+        self._families: dict[str, str] = {}
         self._own = {name: self._own_versions(dataset) for name, dataset in tree.items()}
+
+    def family(self, name: str) -> str:
+        """The same for all datasets that cloning connects."""
+        path = []
+        while name not in self._families:
+            self._families[name] = name
+            path.append(name)
+            origin = self.origin(self._tree[name])
+            name = origin.dataset if origin else name
+        self._families |= dict.fromkeys(path, self._families[name])
+        return self._families[name]
 
     def origin(self, dataset: Dataset) -> Version | None:
         return self._snapshots.get(dataset.origin or "")

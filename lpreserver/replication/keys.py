@@ -24,4 +24,4 @@ def exchange(login: Login) -> None:
             f"The key was not installed for {login}.",
             try_next=f"Use a terminal, or add {ssh.KEY}.pub to its authorized_keys by hand.",
         )
-    ssh.Session(login, plain.LANE_SCRIPT).close()
+    ssh.Session(login, plain.CONNECTION_SCRIPT).close()

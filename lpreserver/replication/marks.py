@@ -12,23 +12,17 @@ from lpreserver.replication.state import Source
 from lpreserver.replication.steps import Step, Transfer
 from zfscore import holds, lzc
 from zfscore.errors import ZfsError
-from zfscore.model import Version
+from zfscore.model import Dataset, Version
 from zfscore.threads import Background
 
 
 class Marks:
-    def __init__(self, source: Source, route_id: str, container_guid: int) -> None:
+    def __init__(self, source: Source, container: Dataset) -> None:
         self._tree = source.tree
-        self._tag = holds.tag_for(route_id)
-        # Backup disks that take turns under one pool name each need their own chain.
-        self._prefix = f"{self._tag}-{container_guid & 0xFFFF:04x}-"
+        self._tag = holds.tag_for(source.route_id)
+        self._prefix = holds.bookmark_prefix(source.route_id, container.guid)
         self._held = set(source.held)
-        self._bookmarks = {
-            bookmark.name: bookmark
-            for dataset in source.tree.values()
-            for bookmark in dataset.bookmarks
-            if bookmark.label.startswith(self._prefix)
-        }
+        self._bookmarks = {bookmark.name: bookmark for bookmark in source.bookmarks_for(container)}
 
     def base_name(self, transfer: Transfer, step: Step) -> str | None:
         if step.base and transfer.crosses_origin(step):
@@ -93,15 +87,19 @@ class Marks:
         return Version(dataset, f"{self._prefix}{unique:08x}", snapshot.guid, snapshot.txg, True)
 
 
-def remove_all(source: Source, route_id: str) -> None:
+def remove_all(source: Source) -> bool:
+    """Returns whether the route had left any."""
+    route_id = source.route_id
     bookmarks = [b for dataset in source.tree.values() for b in dataset.bookmarks]
     ours = [b.name for b in bookmarks if holds.is_bookmark_of(b.label, route_id)]
     refused = lzc.release(source.held, holds.tag_for(route_id)) | lzc.destroy_bookmarks(ours)
     _insist(refused, "The hold or bookmark of {} could not be removed.")
+    return bool(ours or source.held)
 
 
 def _insist(refused: lzc.Refused, message: str) -> None:
     for name, code in refused.items():
-        # Whatever has been destroyed meanwhile needs no protection.
-        if code not in (errno.ENOENT, errno.ESRCH):
+        # Whatever has been destroyed meanwhile needs no protection, nor does a pool that was
+        # imported read-only to rescue it.
+        if code not in (errno.ENOENT, errno.ESRCH, errno.EROFS):
             raise ZfsError(message.format(name), code)

@@ -39,16 +39,10 @@ def observe_source(route: Route, scope: Scope) -> Source:
         added = list_tree(sorted(outside), _SOURCE_PROPERTIES, recursive=False)
         tree = tree | added
 
-    tag, datasets = holds.tag_for(route.id), tree.values()
-    held = [s for dataset in datasets for s in dataset.snapshots if tag in lzc.holds(s.name)]
-    ours = [b for d in datasets for b in d.bookmarks if holds.is_bookmark_of(b.label, route.id)]
-    return Source(
-        stamps.Owner(machine_id(), scope.top),
-        scope,
-        tree,
-        frozenset(snapshot.name for snapshot in held),
-        frozenset(version.guid for version in [*held, *ours]),
-    )
+    tag = holds.tag_for(route.id)
+    snapshots = (snapshot.name for dataset in tree.values() for snapshot in dataset.snapshots)
+    held = frozenset(name for name in snapshots if tag in lzc.holds(name))
+    return Source(route.id, stamps.Owner(machine_id(), scope.top), scope, tree, held)
 
 
 def observe_remote(route: Route, target: Target) -> Remote:

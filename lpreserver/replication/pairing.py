@@ -36,9 +36,12 @@ def pair(source: Source, remote: Remote, history: History) -> Pairs:
         partial = remote.partial.get(replica.name)
         return [s.guid for s in replica.snapshots] or ([partial.to_guid] if partial else [])
 
+    def suits(dataset: Dataset, replica: Dataset) -> bool:
+        return not replica.snapshots or is_raw(remote, replica) == dataset.is_encrypted
+
     for dataset in inside.values():
         namesake = unclaimed.get(mirrored_name(source, remote, dataset.name))
-        if namesake and dataset.name not in pairs:
+        if namesake and dataset.name not in pairs and suits(dataset, namesake):
             known = set(known_guids(namesake))
             if any(version.guid in known for version in history.lineage(dataset)):
                 pairs[dataset.name] = unclaimed.pop(namesake.name)
@@ -47,9 +50,28 @@ def pair(source: Source, remote: Remote, history: History) -> Pairs:
     for dataset in inside.values():
         if by_newest and dataset.name not in pairs:
             continued = (v.guid for v in reversed(history.own(dataset)) if v.guid in by_newest)
-            if guid := next(continued, None):
+            if (guid := next(continued, None)) and suits(dataset, by_newest[guid]):
                 pairs[dataset.name] = by_newest.pop(guid)
     return pairs
+
+
+def is_raw(remote: Remote, replica: Dataset) -> bool:
+    """Whether a replica has a key of its own, rather than none or the target's."""
+    inherited = remote.container.properties.get("encryptionroot")
+    return replica.is_encrypted and replica.properties["encryptionroot"] != inherited
+
+
+def source_names(source: Source, remote: Remote, pairs: Pairs) -> dict[str, str]:
+    """The source dataset of each replica, also of one that was kept aside after diverging."""
+    by_guid = {dataset.guid: dataset for dataset in source.tree.values()}
+    aside = {
+        replica.name: dataset.name
+        for replica in remote.tree.values()
+        if (stamp := stamp_of(replica))
+        and stamp.role == "aside"
+        and (dataset := by_guid.get(stamp.source_guid))
+    }
+    return aside | {replica.name: name for name, replica in pairs.items()}
 
 
 def placeholders(remote: Remote) -> dict[int, Dataset]:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from lpreserver.replication.history import History
 from lpreserver.replication.pairing import mirrored_name, pair
 from lpreserver.replication.placement import Placement
-from lpreserver.replication.stamps import stamp_of
+from lpreserver.replication.stamps import stamp_of, takes_large_blocks
 from lpreserver.replication.state import Remote, Source
 from lpreserver.replication.steps import Conflict, ConflictKind, Plan, Step, Transfer
+from lpreserver.replication.whereabouts import Origin, Whereabouts
 from zfscore import lzc, names
 from zfscore.errors import Problem
 from zfscore.model import Dataset, ResumePoint, Version
@@ -46,14 +47,11 @@ class _Planner:
         self._pairs = pair(source, remote, self._history)
         self.plan = Plan([], [], {}, [], {}, {})
         self._stopped: set[str] = set()
+        self._marked = source.marked(remote.container)
         self._drop_dead_first_copies()
         self._placement = Placement(source, remote, self._pairs, set(self.plan.stale))
 
-        # Where each snapshot is, or will be, on the target, and whether with large blocks.
-        self._located: dict[int, tuple[str, bool]] = {}
-        for replica in [*remote.tree.values(), *self._pairs.values()]:
-            large = _takes_large_blocks(replica)
-            self._located |= {s.guid: (s.name, large) for s in replica.snapshots}
+        self._whereabouts = Whereabouts(source, remote, self._history, self._pairs)
 
         new = []
         for dataset in source.selected:
@@ -107,7 +105,7 @@ class _Planner:
             conflict = Conflict("diverged", dataset, replica, common)
             # Had the last run ended at the base, it would be marked. So the source has lost
             # history that it once sent, as it does in a rollback.
-            if stamp_of(replica) and base.guid not in self._source.marked and not force:
+            if stamp_of(replica) and base.guid not in self._marked and not force:
                 self._stop(conflict)
                 return
             self.plan.doubts[dataset.name] = conflict
@@ -123,7 +121,7 @@ class _Planner:
                 steps = resumed
             else:
                 self.plan.stale.append(replica.name)
-        transfer = Transfer(dataset, replica.name, (), _takes_large_blocks(replica), force=force)
+        transfer = Transfer(dataset, replica.name, (), takes_large_blocks(replica), force=force)
         self._add(transfer, steps)
 
     def _resume_further(
@@ -140,7 +138,8 @@ class _Planner:
         if replica := self._pairs.get(dataset.name):
             self._finish_first_copy(dataset, replica)
             return
-        base, newer = self._since(dataset, self._located)
+        origins = self._whereabouts.open_to(dataset)
+        base, newer = self._since(dataset, origins)
         pending = [snapshot for snapshot in newer if snapshot.dataset == dataset.name]
         if not pending:
             return
@@ -156,7 +155,7 @@ class _Planner:
         elif blocker:
             raise deferred(dataset.name, blocker)
         else:
-            origin, large = self._located[base.guid] if base else (None, True)
+            origin, large = origins[base.guid] if base else (None, True)
             shelter = bool(origin) and dataset.name in self._exceptions.sheltered
             self._add(self._placement.place(dataset, large, origin, shelter), _chain(base, pending))
 
@@ -210,7 +209,9 @@ class _Planner:
                 self._refuse(dataset, _too_long(step.snapshot, name))
                 break
             labels[step.snapshot.label] = step.snapshot
-            self._located.setdefault(step.snapshot.guid, (name, transfer.large_blocks))
+            self._whereabouts.expect(
+                dataset, step.snapshot.guid, Origin(name, transfer.large_blocks)
+            )
             possible.append(step)
         if possible:
             self.plan.transfers.extend(self._placement.needed)
@@ -226,12 +227,6 @@ class _Planner:
     def _refuse(self, dataset: Dataset, problem: Problem) -> None:
         self._stopped.add(dataset.name)
         self.plan.refusals[dataset.name] = problem
-
-
-def _takes_large_blocks(replica: Dataset) -> bool:
-    # Without a stamp, -L is left off: ZFS refuses that if it is wrong, but not the reverse.
-    stamp = stamp_of(replica)
-    return bool(stamp and stamp.large_blocks)
 
 
 def _chain(base: Version | None, snapshots: list[Version]) -> list[Step]:

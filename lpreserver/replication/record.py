@@ -15,7 +15,8 @@ from typing import Any
 from lpreserver.replication import stamps
 from lpreserver.replication.state import Source
 from lpreserver.replication.targets.base import Target
-from zfscore import libzfs, pools
+from zfscore import libzfs, lzc, pools
+from zfscore.errors import ZfsError
 from zfscore.listing import listed, rows
 from zfscore.model import Dataset
 from zfscore.names import pool_of
@@ -68,7 +69,12 @@ def describe(source: Source) -> Record:
 
 
 def _values(dataset: str, keys: list[str]) -> dict[str, str]:
-    return libzfs.get_properties(dataset, sorted(keys)) if keys else {}
+    try:
+        return libzfs.get_properties(dataset, sorted(keys)) if keys else {}
+    except ZfsError:
+        if lzc.exists(dataset):
+            raise
+        return {}
 
 
 def encode(record: Record) -> dict[str, str]:

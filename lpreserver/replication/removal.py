@@ -5,12 +5,13 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from lpreserver.replication.history import History
+from lpreserver.replication.layout import movable_origin
 from lpreserver.replication.pairing import orphans, pair
 from lpreserver.replication.stamps import stamp_of
 from lpreserver.replication.state import Remote, Source
 from lpreserver.replication.targets.base import Target
 from zfscore.errors import Problem
-from zfscore.model import Dataset
+from zfscore.model import Dataset, Version
 from zfscore.names import dataset_of, parent_of
 
 
@@ -22,12 +23,46 @@ class Removal(NamedTuple):
 
 
 def leftovers(source: Source, remote: Remote, gone: bool, kept_aside: bool) -> set[str]:
-    unpaired = orphans(source, remote, pair(source, remote, History(source.tree)))
+    pairs = pair(source, remote, History(source.tree))
+    # Until its next snapshot, a dataset whose history is all in a leftover has no other replica.
+    waiting = {s.guid for d in source.selected if d.name not in pairs for s in d.snapshots[-1:]}
     return {
         replica.name
-        for replica in unpaired
-        if (stamp := stamp_of(replica)) and (kept_aside if stamp.role == "aside" else gone)
+        for replica in orphans(source, remote, pairs)
+        if (stamp := stamp_of(replica))
+        and (kept_aside if stamp.role == "aside" else gone)
+        and waiting.isdisjoint(snapshot.guid for snapshot in replica.snapshots)
     }
+
+
+def plan_succession(remote: Remote, doomed: Collection[str]) -> tuple[list[str], Remote]:
+    """The clones to promote so that `doomed` datasets can go, and the target after that."""
+    youngest: dict[str, tuple[Version, Dataset]] = {}
+    removable = set(doomed) - {parent_of(name) for name in remote.tree if name not in doomed}
+    for clone in remote.tree.values() if "promote" in remote.rights else ():
+        origin = movable_origin(remote, clone)
+        if origin and clone.name not in doomed and origin.dataset in removable:
+            youngest[origin.dataset] = max(
+                youngest.get(origin.dataset, (origin, clone)),
+                (origin, clone),
+                key=lambda e: e[0].txg,
+            )
+
+    tree = dict(remote.tree)
+    for name, (origin, heir) in youngest.items():
+        old = tree[name]
+        moved = {s.name for s in old.snapshots if s.txg <= origin.txg}
+        for other in list(tree.values()):
+            if other.origin in moved:
+                new_origin = old.origin if other.name == heir.name else f"{heir.name}@"
+                tree[other.name] = _with_origin(other, new_origin)
+        later = tuple(s for s in old.snapshots if s.name not in moved)
+        tree[name] = _with_origin(old, f"{heir.name}@")._replace(snapshots=later)
+    return [heir.name for _, heir in youngest.values()], remote._replace(tree=tree)
+
+
+def _with_origin(dataset: Dataset, origin: str | None) -> Dataset:
+    return dataset._replace(properties={**dataset.properties, "origin": origin or ""})
 
 
 def plan_removal(remote: Remote, doomed: Collection[str]) -> Removal:

@@ -51,8 +51,11 @@ def keep_aside(route: Route, sides: Sides, conflicts: list[Conflict]) -> Decisio
 def aside_stamps(conflicts: list[Conflict]) -> dict[str, dict[str, str]]:
     changes = {}
     for conflict in conflicts:
-        old = stamps.stamp_of(conflict.replica)
-        stamp = stamps.Stamp(conflict.dataset.guid, "aside", bool(old and old.large_blocks))
+        stamp = stamps.Stamp(
+            conflict.dataset.guid if conflict.snapshot else 0,
+            "aside",
+            stamps.takes_large_blocks(conflict.replica),
+        )
         changes[conflict.replica.name] = {stamps.STAMP: str(stamp)}
     return changes
 

@@ -54,6 +54,7 @@ def replicate_locked(
     except OSError as error:
         report.failures.append(Problem(f"{route.dataset} was not replicated.", str(error)))
 
+    report.warnings = list({str(warning): warning for warning in report.warnings}.values())
     outcome = "interrupted" if report.interrupted else "failed" if report.failures else "ok"
     lastrun.save(route, lastrun.LastRun(started, outcome, "".join(map(str, report.failures[:1]))))
     _log(report, outcome)

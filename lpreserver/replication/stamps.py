@@ -8,6 +8,7 @@ from zfscore.model import Dataset
 OWNER = "lpreserver:replica"
 STAMP = "lpreserver:source"
 RECORDED = "lpreserver:recorded"
+ADOPTED = "lpreserver:adopted"
 FORMAT_VERSION = "1"
 
 Role = Literal["live", "gone", "aside", "placeholder"]
@@ -58,6 +59,12 @@ def stamp_of(dataset: Dataset) -> Stamp | None:
         case ["1", guid, role, blocks] if guid.isdecimal() and role in get_args(Role):
             return Stamp(int(guid), cast(Role, role), blocks == "large")
     raise unreadable(dataset.name, STAMP)
+
+
+def takes_large_blocks(replica: Dataset) -> bool:
+    # Without a stamp, -L is left off: ZFS refuses that if it is wrong, but not the reverse.
+    stamp = stamp_of(replica)
+    return bool(stamp and stamp.large_blocks)
 
 
 def unreadable(name: str, key: str) -> Problem:

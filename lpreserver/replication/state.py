@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from lpreserver.config.model import Scope
 from lpreserver.replication.stamps import Owner
-from zfscore.model import Dataset, ResumePoint, Tree
+from zfscore import holds
+from zfscore.model import Dataset, ResumePoint, Tree, Version
 
 MINIMAL_RIGHTS = ("create", "receive", "mount", "userprop", "destroy", "send", "hold")
 EXTRA_RIGHTS = (
@@ -16,18 +17,26 @@ FULL_RIGHTS = frozenset(MINIMAL_RIGHTS + EXTRA_RIGHTS)
 
 
 class Source(NamedTuple):
+    route_id: str
     owner: Owner
     scope: Scope
     # All datasets below the top, excluded ones too, and those elsewhere that they are clones of.
     tree: Tree
     # The snapshots that this route holds, by name.
     held: frozenset[str] = frozenset()
-    # The GUIDs that this route has bookmarked or held: where its earlier runs left off.
-    marked: frozenset[int] = frozenset()
 
     @property
     def selected(self) -> list[Dataset]:
         return [dataset for dataset in self.tree.values() if self.scope.covers(dataset.name)]
+
+    def bookmarks_for(self, container: Dataset) -> list[Version]:
+        prefix = holds.bookmark_prefix(self.route_id, container.guid)
+        return [b for d in self.tree.values() for b in d.bookmarks if b.label.startswith(prefix)]
+
+    def marked(self, container: Dataset) -> set[int]:
+        """The GUIDs at which earlier runs to this target left off."""
+        held = (s for d in self.tree.values() for s in d.snapshots if s.name in self.held)
+        return {version.guid for version in [*held, *self.bookmarks_for(container)]}
 
 
 class Remote(NamedTuple):

@@ -1,6 +1,6 @@
 """What a replication plan is made of."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from zfscore.errors import Problem
@@ -77,3 +77,7 @@ class Plan(NamedTuple):
     @property
     def stopped(self) -> set[str]:
         return {conflict.dataset.name for conflict in self.conflicts} | self.refusals.keys()
+
+    def unsettled(self, accepted: Collection[str]) -> set[str]:
+        """The stopped datasets, and the doubtful ones unless ZFS has `accepted` an increment."""
+        return self.stopped | (self.doubts.keys() - set(accepted))

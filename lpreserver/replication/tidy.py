@@ -3,20 +3,21 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from lpreserver import retention
 from lpreserver.config.model import RemoteKeep
 from lpreserver.replication import stamps
+from lpreserver.replication.expiry import adopted_up_to, plan_expiry
 from lpreserver.replication.history import History
-from lpreserver.replication.pairing import Pairs, free_name, orphans, pair, placeholders
+from lpreserver.replication.layout import plan_promotions, plan_renames
+from lpreserver.replication.pairing import Pairs, orphans, pair, placeholders, source_names
+from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.stamps import Stamp, stamp_of
 from lpreserver.replication.state import Remote, Source
 from lpreserver.replication.steps import Plan
-from zfscore.model import Dataset, Version
-from zfscore.names import dataset_of, is_within, leaf_of, parent_of
+from zfscore.model import Dataset
 
 
 class Tidy(NamedTuple):
-    """To be applied in this order."""
+    """Promotions and renames come last, since everything here goes by the present names."""
 
     properties: dict[str, dict[str, str]]
     expired: list[str]
@@ -34,18 +35,13 @@ def plan_tidy(
     """Leaves the replicas of `stopped` datasets exactly as they are."""
     history = History(source.tree)
     pairs = pair(source, remote, history)
-    healthy = {
-        name: replica
-        for name, replica in pairs.items()
-        if source.scope.covers(name) and name not in stopped and replica.snapshots
-    }
+    healthy = _healthy(source, pairs, stopped)
 
     properties: dict[str, dict[str, str]] = {}
     for name, replica in healthy.items():
-        old = stamp_of(replica)
-        stamp = Stamp(source.tree[name].guid, "live", bool(old and old.large_blocks))
-        if stamp != old:
-            properties[replica.name] = {stamps.STAMP: str(stamp)}
+        stamp = Stamp(source.tree[name].guid, "live", stamps.takes_large_blocks(replica))
+        if stamp != stamp_of(replica):
+            properties[replica.name] = stamping(source.tree[name], replica, stamp)
     gone = [
         (r, s) for r in orphans(source, remote, pairs) if (s := stamp_of(r)) and s.role == "live"
     ]
@@ -62,115 +58,36 @@ def plan_tidy(
 
     return Tidy(
         properties,
-        _expired(source, remote, history, healthy, keep, now) if keep else [],
-        _promotions(source, remote, history, healthy) if "promote" in remote.rights else [],
-        _Renames(source, remote, anchors).steps if "rename" in remote.rights else [],
+        plan_expiry(source, remote, history, pairs, healthy, keep, now),
+        plan_promotions(source, remote, history, healthy, source_names(source, remote, pairs))
+        if "promote" in remote.rights
+        else [],
+        plan_renames(source, remote, anchors) if "rename" in remote.rights else [],
         [replica.name for replica, _ in gone],
         top,
     )
 
 
-def _expired(
-    source: Source, remote: Remote, history: History, healthy: Pairs, keep: RemoteKeep, now: float
+def expired_on_request(
+    source: Source, remote: Remote, keep: RemoteKeep | None, now: float
 ) -> list[str]:
-    def expired_in(name: str) -> list[Version]:
-        replica = healthy[name]
-        if keep != "source":
-            return retention.expired(replica.snapshots, keep, now)
-        return [s for s in retention.scheduled(replica.snapshots)[:-1] if s.guid not in on_source]
-
-    on_source = {s.guid for dataset in source.tree.values() for s in dataset.snapshots}
-    origins = {replica.origin for replica in remote.tree.values()}
-    needed = {origin.guid for d in source.tree.values() if (origin := history.origin(d))}
-    # A child with a busier schedule must not lose its part of a restore point of the whole tree.
-    top, tree_wide = source.scope.top, set[str]()
-    if top in healthy:
-        tree_wide = {s.label for s in set(healthy[top].snapshots) - set(expired_in(top))}
-
-    doomed = []
-    for name, replica in healthy.items():
-        present = {snapshot.guid for snapshot in replica.snapshots}
-        lineage = history.lineage(source.tree[name])
-        base = next((version.guid for version in lineage if version.guid in present), None)
-        doomed += [
-            snapshot.name
-            for snapshot in (expired_in(name) if base else [])
-            if snapshot.guid not in (base, replica.snapshots[-1].guid)
-            and snapshot.guid not in needed
-            and snapshot.name not in origins
-            and snapshot.label not in tree_wide
-        ]
-    return doomed
+    history = History(source.tree)
+    pairs = pair(source, remote, history)
+    unsettled = plan_replication(source, remote, Exceptions()).unsettled(())
+    healthy = _healthy(source, pairs, unsettled)
+    return plan_expiry(source, remote, history, pairs, healthy, keep, now, confirmed=True)
 
 
-def _promotions(source: Source, remote: Remote, history: History, healthy: Pairs) -> list[str]:
-    promotions, involved = [], set[str]()
-    for name, replica in healthy.items():
-        parent = remote.tree.get(dataset_of(replica.origin or ""))
-        origin = parent and parent.snapshot((replica.origin or "").partition("@")[2])
-        if not (parent and origin) or {parent.name, replica.name} & involved:
-            continue
-        # Two source datasets can both have a snapshot, if one is a copy of the other.
-        owners = [n for n in (name, _source_of(parent, healthy)) if n]
-        owning = [
-            n for n in owners if any(v.guid == origin.guid for v in history.own(source.tree[n]))
-        ]
-        moving = {s.label for s in parent.snapshots if s.txg <= origin.txg}
-        if owning == [name] and moving.isdisjoint(s.label for s in replica.snapshots):
-            promotions.append(replica.name)
-            # A promotion changes both origins, so further ones wait for the next run.
-            involved |= {parent.name, replica.name}
-    return promotions
+def _healthy(source: Source, pairs: Pairs, stopped: Collection[str]) -> Pairs:
+    return {
+        name: replica
+        for name, replica in pairs.items()
+        if source.scope.covers(name) and name not in stopped and replica.snapshots
+    }
 
 
-def _source_of(replica: Dataset, pairs: Pairs) -> str | None:
-    return next((name for name, paired in pairs.items() if paired is replica), None)
-
-
-class _Renames:
-    """The renames that give each replica its source's name. Any prefix of them is a valid state."""
-
-    def __init__(self, source: Source, remote: Remote, anchors: Pairs) -> None:
-        self.steps: list[tuple[str, str]] = []
-        self._remote = remote
-        # Each dataset's name as it changes, by the name that it had at the start, and back.
-        self._now = {name: name for name in remote.tree}
-        self._was = dict(self._now)
-
-        top, staging = source.scope.top, stamps.staging(remote.root)
-        if top not in anchors:
-            return
-        if anchors[top].name == staging:
-            if remote.root in self._was:
-                self._rename(remote.root, free_name(f"{staging}/kept-aside", self._was))
-            self._rename(staging, remote.root)
-
-        settled = {top}
-        for dataset in source.selected:
-            parent = parent_of(dataset.name)
-            if dataset.name in anchors and parent in settled:
-                wanted = f"{self._now[anchors[parent].name]}/{leaf_of(dataset.name)}"
-                if self._move(anchors[dataset.name].name, wanted):
-                    settled.add(dataset.name)
-
-    def _move(self, original: str, wanted: str) -> bool:
-        if self._now[original] == wanted:
-            return True
-        if is_within(wanted, self._now[original]):
-            return False
-        if wanted in self._was:
-            if not stamp_of(self._remote.tree[self._was[wanted]]):
-                return False
-            self._rename(wanted, free_name(f"{wanted}-old", self._was))
-        self._rename(self._now[original], wanted)
-        return True
-
-    def _rename(self, old: str, new: str) -> None:
-        self.steps.append((old, new))
-        for name in [name for name in self._was if is_within(name, old)]:
-            original = self._was.pop(name)
-            self._now[original] = new + name.removeprefix(old)
-            self._was[self._now[original]] = original
+def stamping(dataset: Dataset, replica: Dataset, stamp: Stamp) -> dict[str, str]:
+    return {stamps.STAMP: str(stamp), stamps.ADOPTED: str(adopted_up_to(dataset, replica))}
 
 
 def expected_after(remote: Remote, plan: Plan) -> Remote:

@@ -11,7 +11,7 @@ from lpreserver.replication.steps import Step, Transfer
 from lpreserver.replication.stream import Stream, Throttle
 from lpreserver.replication.targets.base import Delivery, LinkLost, Target
 from zfscore import lzc
-from zfscore.errors import Problem
+from zfscore.errors import Problem, ZfsError
 from zfscore.names import parent_of
 from zfscore.threads import in_parallel
 
@@ -83,6 +83,8 @@ class Courier:
             progress.problem = problem
             if isinstance(problem, LinkLost):
                 self.link_lost = self.link_lost or problem
+        except OSError as error:
+            progress.problem = ZfsError(f"{transfer.replica} was not written.", 0, str(error))
         finally:
             for name in _products(transfer):
                 if name in self._settled and not self._settled[name].is_set():

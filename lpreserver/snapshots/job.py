@@ -46,10 +46,20 @@ def run_job(
         taken_by = snapshot_values(nested, plan.TAKEN_BY) if nested else {}
         report.tops = _due(config, tops, taken_by) if only_if_due else list(tops)
         if report.tops:
-            _snapshot_and_prune(config, report, taken_by)
+            _snapshot_and_prune(config, report, taken_by, only_if_due)
     if not dry_run:
         _log(report)
     return report
+
+
+def lost_by_stopping(config: Config, dataset: str) -> list[Version]:
+    if not _is_nested(config, dataset, [dataset]):
+        return []
+    tree, taken_by = (
+        list_tree([dataset], plan.PROPERTIES),
+        snapshot_values([dataset], plan.TAKEN_BY),
+    )
+    return plan.lost_by_stopping(config, dataset, tree, taken_by, time.time())
 
 
 def _is_nested(config: Config, dataset: str, tops: Sequence[str]) -> bool:
@@ -68,7 +78,9 @@ def _due(config: Config, tops: Sequence[str], taken_by: Mapping[str, str]) -> li
     return due
 
 
-def _snapshot_and_prune(config: Config, report: JobReport, taken_by: dict[str, str]) -> None:
+def _snapshot_and_prune(
+    config: Config, report: JobReport, taken_by: dict[str, str], only_if_due: bool
+) -> None:
     pool = pool_of(report.tops[0])
     capacity = Background(lambda: pools.capacities().get(pool, 0))
     outermost = [t for t in report.tops if not any(t.startswith(f"{o}/") for o in report.tops)]
@@ -79,7 +91,10 @@ def _snapshot_and_prune(config: Config, report: JobReport, taken_by: dict[str, s
             scopes.append(config.scope("snapshot-exclude", top))
         except Problem as problem:
             report.failures.append(problem)
-    if not (datasets := plan.covered(tree, scopes)):
+    datasets = plan.covered(tree, scopes)
+    if only_if_due:
+        datasets = plan.still_lacking(config, report.tops, datasets, taken_by, time.time(), None)
+    if not datasets:
         return
 
     report.label = _fresh_label(datasets)
@@ -92,7 +107,13 @@ def _snapshot_and_prune(config: Config, report: JobReport, taken_by: dict[str, s
     report.datasets = [dataset.name for dataset in datasets if dataset.name not in failed]
 
     datasets = [d if d.name in failed else _with_snapshot(d, report.label) for d in datasets]
-    _destroy(plan.plan_prune(config, datasets, taken_by, time.time()), report)
+    expired = plan.plan_prune(config, datasets, taken_by, time.time())
+    below = (s.dataset for s in config.schedules if any(is_within(s.dataset, t) for t in outermost))
+    if any(name not in tree for name in below):
+        # A dataset with its own schedule may have been renamed, so do not flush its history.
+        usual = {snapshot.label for snapshot in expired if snapshot.dataset in report.tops}
+        expired = [snapshot for snapshot in expired if snapshot.label in usual]
+    _destroy(expired, report)
     if capacity.result() > config.settings.duwarn:
         log.warning(f"{pool} is {capacity.result()}% full")
     # Pruning frees space only gradually, so give up no more if it has just freed some.

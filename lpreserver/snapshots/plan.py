@@ -1,6 +1,6 @@
 """Decides which schedules are due and which snapshots have expired. Reads no pool, no clock."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import tzinfo
 
 from lpreserver import retention
@@ -8,7 +8,7 @@ from lpreserver.config.model import Config, Schedule, Scope
 from lpreserver.replication.stamps import OWNER
 from zfscore import holds
 from zfscore.model import Dataset, Tree, Version
-from zfscore.names import upwards
+from zfscore.names import parent_of, upwards
 
 # On a snapshot that also covers a nested schedule which was not due: the schedules that took it.
 TAKEN_BY = "lpreserver:taken-by"
@@ -27,12 +27,12 @@ def covered(tree: Tree, scopes: Sequence[Scope]) -> list[Dataset]:
 
 
 def owners(config: Config, datasets: Iterable[Dataset]) -> dict[str, Schedule]:
-    """The nearest schedule that covers each dataset, which decides its retention."""
+    """The nearest schedule above each dataset, which decides its retention."""
     schedules = {schedule.dataset: schedule for schedule in config.schedules}
     found = {}
     for dataset in datasets:
         for top in upwards(dataset.name):
-            if top in schedules and config.scope("snapshot-exclude", top).covers(dataset.name):
+            if top in schedules and (config.settings.recursive or top == dataset.name):
                 found[dataset.name] = schedules[top]
                 break
     return found
@@ -56,6 +56,27 @@ def is_due(schedule: Schedule, own: Sequence[Version], now: float, zone: tzinfo 
     return not any(start <= (retention.scheduled_time(s.label) or 0) <= now for s in own)
 
 
+def still_lacking(
+    config: Config,
+    due: Collection[str],
+    datasets: Sequence[Dataset],
+    taken_by: Mapping[str, str],
+    now: float,
+    zone: tzinfo | None,
+) -> list[Dataset]:
+    """A job stays due while its top dataset fails. Its retries must not flush the others."""
+    schedules = owners(config, datasets)
+
+    def lacks(dataset: Dataset) -> bool:
+        schedule = schedules[dataset.name]
+        # A schedule further up that is due too wants its tree whole.
+        if any(top in due for top in upwards(parent_of(schedule.dataset))):
+            return True
+        return is_due(schedule, own_snapshots(schedule, dataset.snapshots, taken_by), now, zone)
+
+    return [dataset for dataset in datasets if lacks(dataset)]
+
+
 def plan_prune(
     config: Config, datasets: Sequence[Dataset], taken_by: Mapping[str, str], now: float
 ) -> list[Version]:
@@ -71,6 +92,16 @@ def plan_prune(
                 expired = [snapshot for snapshot in expired if snapshot not in kept]
             doomed += [snapshot for snapshot in expired if snapshot.guid not in bases]
     return doomed
+
+
+def lost_by_stopping(
+    config: Config, dataset: str, tree: Tree, taken_by: Mapping[str, str], now: float
+) -> list[Version]:
+    """What a schedule further up would prune, once the one of `dataset` no longer protects it."""
+    rest = config._replace(schedules=tuple(s for s in config.schedules if s.dataset != dataset))
+    datasets = covered(tree, [config.scope("snapshot-exclude", s.dataset) for s in rest.schedules])
+    anyway = set(plan_prune(config, datasets, taken_by, now))
+    return [s for s in plan_prune(rest, datasets, taken_by, now) if s not in anyway]
 
 
 def oldest_for_space(

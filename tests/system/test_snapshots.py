@@ -64,6 +64,10 @@ def test_nested_schedules_do_not_prune_each_other(scene):
     assert len(scene.labels(scene.source)) == 1
     in_child = scene.labels(f"{scene.source}/db")
     assert (in_child[:3], len(in_child)) == ([*old[1:], shared], 6)
+    assert "--yes" in scene.fails("lpreserver cronsnap $S/db stop")
+
+    scene.fails("zfs rename $S/db $S/renamed; lpreserver run-due")
+    assert len(scene.json("lpreserver mksnap $S")["pruned"]) == 2
 
 
 def test_a_backup_server_leaves_its_replicas_alone(scene):

@@ -73,7 +73,7 @@ def test_a_target_with_tcsh_and_no_agent_works_after_a_key_exchange(scene):
     scene.sh(
         """
         useradd --create-home --shell /usr/bin/tcsh stranger; echo stranger:secret | chpasswd
-        printf 'echo welcome\nsetenv PATH /usr/bin:/bin\n' > ~stranger/.cshrc
+        printf 'echo -n welcome\nsetenv PATH /usr/bin:/bin\n' > ~stranger/.cshrc
         zfs allow -u stranger create,receive,mount,userprop,destroy,send,hold $B
         zfs create "$S/a b"; zfs snapshot -r $S@1
         chmod 700 /usr/local/bin/lpreserver

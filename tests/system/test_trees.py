@@ -125,3 +125,31 @@ def test_a_dry_run_changes_nothing_and_foretells_the_run(scene):
     assert sent(planned) == sent(done)
     assert len(done["pruned"]) == 2
     assert (planned["pruned"], planned["renamed"]) == (done["pruned"], done["renamed"])
+
+
+@pytest.mark.full
+def test_an_orphan_that_was_replaced_by_its_clone_can_be_removed(scene):
+    scene.connect("local")
+    scene.sh(
+        """
+        zfs create $S/old; fill $S/old 2M; zfs snapshot -r $S@1; zfs snapshot $S/old@2
+        lpreserver replicate run $S
+        zfs clone $S/old@1 $S/new; zfs promote $S/new; zfs destroy -r $S/old; zfs snapshot -r $S@3
+        """
+    )
+    assert sent_bytes(scene.replicate()) < SMALL
+    assert scene.labels(f"{scene.replica}/old") == ["1", "2"]
+    scene.sh("lpreserver replicate pruneremote $S --orphans --yes")
+    scene.assert_mirrored()
+
+
+def test_a_pool_imported_read_only_can_be_rescued(scene):
+    scene.configure(target=[scene.route("local", dataset="dying")])
+    scene.sh(
+        """
+        truncate -s 80M /tmp/dying; zpool create dying /tmp/dying; zfs snapshot dying@1
+        zpool export dying; zpool import -o readonly=on -d /tmp/dying dying
+        lpreserver replicate run dying; zpool export dying
+        """
+    )
+    assert scene.labels(scene.replica) == ["1"]

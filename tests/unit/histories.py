@@ -4,10 +4,12 @@ from itertools import count
 
 from lpreserver.config.model import Scope
 from lpreserver.replication.plan import Exceptions, plan_replication
+from lpreserver.replication.resolve import aside_stamps
 from lpreserver.replication.stamps import Owner
 from lpreserver.replication.state import FULL_RIGHTS, MINIMAL_RIGHTS, Remote, Source
 from lpreserver.replication.tidy import plan_tidy
 from lpreserver.retention import stamped
+from zfscore.holds import bookmark_prefix
 from zfscore.model import Dataset, Version
 from zfscore.names import dataset_of, is_within, parent_of
 
@@ -41,11 +43,20 @@ class Listing(dict):
         snapshot = Version(name, label, guid or next(self.numbers), next(self.numbers))
         self[name] = self[name]._replace(snapshots=(*self[name].snapshots, snapshot))
 
+    def set_properties(self, changes):
+        for name, values in changes.items():
+            self[name] = self[name]._replace(local=self[name].local | values)
+
     def prune(self, snapshot_name):
         assert snapshot_name not in self.origins()
         dataset = self[dataset_of(snapshot_name)]
         kept = tuple(s for s in dataset.snapshots if s.name != snapshot_name)
         self[dataset.name] = dataset._replace(snapshots=kept)
+
+    def copy(self, snapshot, name):
+        """What `zfs send | zfs receive` makes: another dataset with the same GUID in its past."""
+        self.create(name)
+        self.snapshot(name, snapshot.label, snapshot.guid)
 
     def rollback(self, snapshot):
         self._put(self[snapshot.dataset], self._versions(snapshot.dataset, 0, snapshot.txg))
@@ -105,14 +116,16 @@ class Story:
         return stamped(prefix, self.now)
 
     def source(self):
-        marked = frozenset(b.guid for dataset in self.here.values() for b in dataset.bookmarks)
-        return Source(Owner("machine", TOP), Scope(TOP), self.here.tree(), marked=marked)
+        return Source("id", Owner("machine", TOP), Scope(TOP), self.here.tree())
 
     def remote(self):
         return Remote(Dataset(BOX, 0), ROOT, self.there.tree(), self.rights, self.partial)
 
     def plan(self):
         return plan_replication(self.source(), self.remote(), Exceptions())
+
+    def keep_aside(self):
+        self.there.set_properties(aside_stamps(self.plan().conflicts))
 
     def replicate(self):
         plan = self.plan()
@@ -132,16 +145,16 @@ class Story:
         for name, dataset in self.here.items():
             if name in bases or any(base.dataset == name for base in bases.values()):
                 marks = {
-                    base._replace(is_bookmark=True)
+                    base._replace(is_bookmark=True, label=f"{bookmark_prefix('id', 0)}{base.guid}")
                     for base in bases.values()
                     if base.dataset == name
                 }
                 self.here[name] = dataset._replace(bookmarks=tuple(marks))
 
         self.before_tidy = self.there.tree()
-        tidy = plan_tidy(self.source(), self.remote(), plan.stopped, self.keep, self.now)
-        for name, changes in tidy.properties.items():
-            self.there[name] = self.there[name]._replace(local=self.there[name].local | changes)
+        self.unsettled = plan.unsettled({transfer.dataset.name for transfer in plan.transfers})
+        tidy = plan_tidy(self.source(), self.remote(), self.unsettled, self.keep, self.now)
+        self.there.set_properties(tidy.properties)
         for name in tidy.expired:
             self.there.prune(name)
         for name in tidy.promotions:

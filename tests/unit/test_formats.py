@@ -6,7 +6,9 @@ import pytest
 
 from lpreserver.replication.targets import protocol
 from zfscore import delegation, names, pools
-from zfscore.listing import parse_tree
+from zfscore.errors import Problem
+from zfscore.listing import listed, parse_tree
+from zfscore.shell import Outcome
 
 ALLOW = """\
 ---- Permissions on pool/my backups ----------------------------------
@@ -79,3 +81,8 @@ def test_a_compressed_chunk_cannot_unpack_beyond_the_limit():
     assert next(chunks) == bytes(1 << 20)
     with pytest.raises(protocol.Malformed):
         next(chunks)
+
+
+def test_a_listing_cut_short_by_an_io_error_is_not_believed():
+    with pytest.raises(Problem, match="I/O error"):
+        listed(["zfs", "list"], Outcome(0, "tank\n", "cannot iterate filesystems: I/O error\n"))

@@ -3,6 +3,7 @@
 import pytest
 
 from lpreserver.replication import stamps
+from lpreserver.replication.removal import leftovers
 from tests.unit.histories import ROOT, TOP, Story
 from zfscore import lzc
 from zfscore.errors import Problem
@@ -67,3 +68,61 @@ def test_a_stamp_of_a_later_format_stops_the_run():
     story.there[ROOT] = story.there[ROOT]._replace(local={stamps.STAMP: "2 something else"})
     with pytest.raises(Problem, match="newer lpreserver"):
         story.plan()
+
+
+def nightly(story, nights):
+    for _ in range(nights):
+        label = story.tick()
+        for name in story.here:
+            story.here.snapshot(name, label)
+        story.replicate()
+
+
+def test_children_keep_their_part_of_the_restore_points_of_a_stopped_top():
+    story = Story(keep=3)
+    story.here.create("tank/busy")
+    nightly(story, 3)
+    before = set(story.there.snapshots())
+    story.here.rollback(story.here[TOP].snapshots[0])
+    for _ in range(5):
+        story.here.snapshot("tank/busy", story.tick())
+    plan, _ = story.replicate()
+    assert plan.stopped == {TOP}
+    assert before <= set(story.there.snapshots())
+
+
+@pytest.mark.parametrize("name", ["tank/home", "tank/home-restored"])
+def test_a_restored_source_does_not_empty_its_backup(name):
+    story = Story(full_rights=True, keep="source")
+    story.here.snapshot(TOP, "start")
+    story.here.create("tank/home")
+    for _ in range(5):
+        story.here.snapshot("tank/home", story.tick())
+    story.replicate()
+    before = {snapshot.guid for snapshot in story.there.snapshots()}
+    story.here.copy(story.here.pop("tank/home").snapshots[-1], name)
+    for _ in range(3):
+        story.here.snapshot(name, story.tick())
+        story.replicate()
+    assert before <= {snapshot.guid for snapshot in story.there.snapshots()}
+
+
+def test_an_encrypted_copy_is_sent_in_full():
+    story = replicated("1")
+    story.here.copy(story.here[TOP].snapshots[0], "tank/secret")
+    secret = story.here["tank/secret"]
+    story.here[secret.name] = secret._replace(properties={"encryptionroot": secret.name})
+    (transfer,) = story.plan().transfers
+    assert (transfer.origin, transfer.steps[0].base) == (None, None)
+
+
+def test_what_was_kept_aside_is_no_leftover_until_it_has_a_successor():
+    story = Story()
+    story.here.create("tank/a")
+    nightly(story, 2)
+    story.here.rollback(story.here["tank/a"].snapshots[0])
+    story.keep_aside()
+    story.replicate()
+    assert leftovers(story.source(), story.remote(), gone=True, kept_aside=True) == set()
+    nightly(story, 1)
+    assert leftovers(story.source(), story.remote(), gone=True, kept_aside=True) == {f"{ROOT}/a"}

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from lpreserver import cron, due, retention
 from lpreserver.config.model import Config, Route, Schedule, Settings
 from lpreserver.lastrun import LastRun
-from lpreserver.snapshots.plan import is_due
+from lpreserver.snapshots.plan import is_due, still_lacking
 from lpreserver.timing import parse_frequency, parse_replication_time
-from zfscore.model import Version
+from zfscore.model import Dataset, Version
 
 HOUR, DAY = 3600, 86400
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -129,3 +129,9 @@ def test_an_odd_path_stays_text_in_the_cron_file():
         "MAILTO=a@example.org,b",
         r"0 * * * * root '/opt/100\% sure/python' -P -m lpreserver run-due",
     ]
+
+
+def test_the_retries_of_a_failing_top_dataset_leave_its_children_alone():
+    top, child = Dataset("tank", 1), Dataset("tank/a", 2, tuple(taken_at(NOW - HOUR)))
+    config = Config(schedules=(schedule("daily@03"),))
+    assert still_lacking(config, ["tank"], [top, child], {}, NOW, UTC) == [top]

@@ -68,6 +68,7 @@ class Connection:
         return reply["result"]
 
     def _read_replies(self) -> None:
+        failure = Problem("The agent's reply could not be read.")
         try:
             while True:
                 reply = protocol.read_message(self._session.output.read, protocol.MAX_REPLY)
@@ -75,12 +76,14 @@ class Connection:
                     raise Malformed("A reply answers no request.")
                 self._waiting.pop(reply["id"]).put(reply)
         except EOFError:
-            self._failure = self._session.lost()
+            failure = self._session.lost()
         except Malformed as problem:
-            self._failure = problem
-        self.interrupt()
-        for mailbox in list(self._waiting.values()):
-            mailbox.put(self._failure)
+            failure = problem
+        finally:
+            self._failure = failure
+            self.interrupt()
+            for mailbox in list(self._waiting.values()):
+                mailbox.put(failure)
 
     def interrupt(self) -> None:
         self._session.interrupt()

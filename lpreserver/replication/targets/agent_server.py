@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,7 +17,8 @@ from lpreserver.replication.targets.protocol import Malformed
 from zfscore.errors import Problem, ZfsError
 from zfscore.threads import Background
 
-_INPUT, _OUTPUT = 0, 1
+_FAILED = "The agent on the target failed."
+_INPUT, _OUTPUT, _ERRORS = 0, 1, 2
 # Unbuffered, because the kernel reads a large stream straight from the same input.
 _read = partial(read_up_to, _INPUT)
 
@@ -30,6 +32,7 @@ class Agent:
     def serve(self) -> None:
         widen(_INPUT)
         write_all(_OUTPUT, f"\n{protocol.GREETING}agent\t{protocol.VERSION}\n".encode())
+        Background(_beat)
         try:
             with suppress(EOFError):
                 while self._serve_one(protocol.read_message(_read, protocol.MAX_REQUEST)):
@@ -87,7 +90,10 @@ class Agent:
         return succeeded
 
 
-_FAILED = "The agent on the target failed."
+def _beat() -> None:
+    while True:
+        time.sleep(protocol.HEARTBEAT_SECONDS)
+        os.write(_ERRORS, b"\n")
 
 
 def main() -> int:

@@ -18,7 +18,7 @@ from lpreserver.config.model import Login
 from lpreserver.replication.stream import Stream, write_all
 from lpreserver.replication.targets.base import Delivery, properties_file_name
 from lpreserver.replication.targets.commands import CommandTarget, property_options
-from lpreserver.replication.targets.protocol import GREETING
+from lpreserver.replication.targets.protocol import GREETING, HEARTBEAT_SECONDS
 from lpreserver.replication.targets.ssh import Lanes, Session
 from zfscore import errors
 from zfscore.errors import Problem, ZfsError
@@ -35,9 +35,15 @@ _LOOP = (
     'printf "\\n%s %s\\n%s\\n%s\\n" "$token" $status "$errors" "$token"; '
     "[ $status = 0 ] || [ $kind = run ] || exit; done"
 )
-LANE_SCRIPT = f'LC_ALL=C; export LC_ALL; echo "{GREETING}shell"; {_LOOP}'
+_HEARTBEAT = (
+    f"while sleep {HEARTBEAT_SECONDS} 2> /dev/null && kill -0 $$ && echo >&2; do :; done "
+    '> /dev/null & trap "kill $! 2> /dev/null" EXIT'
+)
+_CHANNEL_SCRIPT = f'LC_ALL=C; export LC_ALL; echo; echo "{GREETING}shell"; {_LOOP}'
+CONNECTION_SCRIPT = f"{_HEARTBEAT}; {_CHANNEL_SCRIPT}"
 FIRST_SCRIPT = (
-    f'LC_ALL=C; export LC_ALL; printf "\\n{GREETING}shell\\t%s\\t%s\\t%s\\t%s\\t%s\\n" '
+    f"{_HEARTBEAT}; LC_ALL=C; export LC_ALL; "
+    f'printf "\\n{GREETING}shell\\t%s\\t%s\\t%s\\t%s\\t%s\\n" '
     f'"$(id -u)" "$(id -un)" "$(id -Gn)" "$(command -v zfs)" "$(command -v lz4)"; {_LOOP}'
 )
 
@@ -151,7 +157,7 @@ class PlainTarget(CommandTarget):
         self._free_channels = [socket] * _LANES_PER_CONNECTION
         self._connecting = Lock()
         self._lanes = Lanes(self._shared_lane, _LANES)
-        self._own_lanes = Lanes(lambda: Lane(Session(login, LANE_SCRIPT)), 4)
+        self._own_lanes = Lanes(lambda: Lane(Session(login, CONNECTION_SCRIPT)), 4)
 
     def __exit__(self, *_: object) -> None:
         self._lanes.close()
@@ -162,11 +168,11 @@ class PlainTarget(CommandTarget):
     def _shared_lane(self) -> Lane:
         with self._connecting:
             if not self._free_channels:
-                connection, socket = shared_connection(self._login, LANE_SCRIPT)
+                connection, socket = shared_connection(self._login, CONNECTION_SCRIPT)
                 self._connections.append(connection)
                 self._free_channels += [socket] * _LANES_PER_CONNECTION
             socket = self._free_channels.pop()
-        session = Session(self._login, LANE_SCRIPT, [socket, "ControlMaster=no"])
+        session = Session(self._login, _CHANNEL_SCRIPT, [socket, "ControlMaster=no"])
         return Lane(session, lambda: self._free_channels.append(socket))
 
     def receive(self, delivery: Delivery, stream: Stream) -> None:

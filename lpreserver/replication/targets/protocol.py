@@ -12,6 +12,9 @@ from zfscore.errors import Problem
 
 # Each kind of far side starts with a line that begins so.
 GREETING = "lifeboat "
+# It then writes a line break to stderr this often. A silent sshd would not notice for hours that
+# the source has rebooted, and its receive would keep the replica busy.
+HEARTBEAT_SECONDS = 5
 VERSION = "1"
 MAX_REQUEST = 16 << 20
 MAX_REPLY = 256 << 20

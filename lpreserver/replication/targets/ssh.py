@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Condition
+from threading import Condition, Timer
 from typing import Generic, Protocol, TypeVar
 
 from lpreserver.config.model import FOLDER, Login
@@ -34,6 +34,7 @@ _OPTIONS = [
     "LogLevel=error",
 ]
 _SSH_FAILED = 255
+_LOGIN_SECONDS = 120
 _MAX_LOGIN_CHATTER = 200
 
 
@@ -44,8 +45,8 @@ class NoGreeting(Problem):
 class Session:
     """One `ssh` process, whose far side has greeted.
 
-    `script` must be one line without single quotes or `!`, so that a login shell of the csh
-    family passes it on unchanged.
+    `script` must be one line without single quotes, and with a space after any `!`, so that a
+    login shell of the csh family passes it on unchanged.
     """
 
     def __init__(
@@ -68,11 +69,17 @@ class Session:
         self._input, self.output = self._process.stdin, self._process.stdout
         self.input = self._input.fileno()
         widen(self.input)
+        # A login shell that hangs still answers ssh's keep-alive messages.
+        patience = Timer(_LOGIN_SECONDS, self.interrupt)
+        patience.daemon = True
+        patience.start()
         try:
             self.greeting = self._await_greeting()
         except BaseException:
             self.close()
             raise
+        finally:
+            patience.cancel()
 
     def _await_greeting(self) -> list[str]:
         # Shell start-up files may print first.
