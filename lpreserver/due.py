@@ -1,20 +1,34 @@
 """Which routes are to run now."""
 
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Iterable
 from datetime import tzinfo
 
 from lpreserver.config.model import Config, Route
 from lpreserver.lastrun import LastRun
+from zfscore.errors import Problem
 
 
 def carries(config: Config, route: Route, datasets: Collection[str]) -> bool:
     return any(map(config.scope("replication-exclude", route.dataset).covers, datasets))
 
 
-def has_schedule(config: Config, route: Route) -> bool:
+def idle_routes(config: Config, routes: Iterable[Route]) -> list[Problem]:
+    """A warning for each route that waits for scheduled snapshots which will never come."""
     tops = [schedule.dataset for schedule in config.schedules]
-    above = any(config.scope("snapshot-exclude", top).covers(route.dataset) for top in tops)
-    return above or carries(config, route, tops)
+    scopes = [config.scope("snapshot-exclude", top) for top in tops]
+    return [
+        Problem(
+            f"Replication to {route.destination} will not start by itself.",
+            f"sync follows scheduled snapshots, and {route.dataset} has no schedule.",
+            "Add the target with another TIME, or run: "
+            + shlex.join(["lpreserver", "cronsnap", route.dataset, "start", "daily@22", "10"]),
+        )
+        for route in routes
+        if route.time.text == "sync"
+        and not carries(config, route, tops)
+        and not any(scope.covers(route.dataset) for scope in scopes)
+    ]
 
 
 def is_due(

@@ -30,12 +30,12 @@ def run_due(config: Config) -> Iterator[JobReport | Report]:
             continue
         except Problem as problem:
             log.error(problem)
-            job = JobReport(tops, dry_run=False, failures=[problem])
+            job = JobReport(tops, dry_run=False, failed={tops[0]: problem})
         snapshotted += job.datasets
         yield job
 
     for route in config.routes:
-        last = lastrun.load(route)
+        last = lastrun.load(route.id)
         follows = route.time.text == "sync" and due.carries(config, route, snapshotted)
         on_time = follows or due.is_due(
             route, last, _newest_snapshot(config, route), time.time(), None
@@ -54,7 +54,7 @@ def run_due(config: Config) -> Iterator[JobReport | Report]:
 
 def _remind_of_long_run(route: Route) -> Iterator[Report]:
     """Once a day, since a run that hangs keeps every later one from starting."""
-    last = lastrun.load(route)
+    last = lastrun.load(route.id)
     if (
         last
         and last.outcome == "unfinished"
@@ -62,7 +62,7 @@ def _remind_of_long_run(route: Route) -> Iterator[Report]:
     ):
         what = f"Replication to {route.destination} has been running for over {days * 24} hours."
         if last.message != what:
-            lastrun.save(route, last._replace(message=what))
+            lastrun.save(route.id, last._replace(message=what))
             problem = Problem(
                 what, "No newer snapshot is sent meanwhile.", "Check that it is moving."
             )

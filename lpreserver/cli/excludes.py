@@ -27,6 +27,7 @@ def add_exclude_commands(group: click.Group, kind: "ExcludeList", activity: str)
     def exclude(dataset: str, children: tuple[str, ...]) -> None:
         from lpreserver.config import values
         from lpreserver.config.edit import editing
+        from lpreserver.due import carries
         from zfscore.listing import list_tree, no_such_dataset
 
         require_root()
@@ -40,6 +41,10 @@ def add_exclude_commands(group: click.Group, kind: "ExcludeList", activity: str)
         for name in names:
             click.echo(f"Excluded from the {activity} of {dataset}: {name}")
         echo_warnings(Problem(f"{n} does not exist yet.") for n in names if n not in existing)
+        if kind == "snapshot-exclude" and any(
+            carries(editor.config, route, names) for route in editor.config.routes
+        ):
+            echo_warnings([Problem("Only snapshots are replicated, so its backup stops too.")])
 
     @group.command(help=f"Include children of DATASET in its {activity} again.")
     @dataset_argument

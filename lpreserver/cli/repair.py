@@ -112,7 +112,7 @@ def init(dataset: str, host: str | None, yes: bool) -> None:
         _replicate(config, route, Exceptions())
     if old:
         click.echo(
-            f"When you no longer need it, on {route.host}: zfs destroy -r {shlex.quote(old)}"
+            f"When you no longer need it, on {route.machine}: zfs destroy -r {shlex.quote(old)}"
         )
 
 
@@ -192,7 +192,7 @@ def _remove_leftovers(
             sides.target.promote(heir)
         for dataset in removal.order:
             remove(sides.target, dataset)
-            log.info(f"removed {dataset.name} from {route.host}")
+            log.info(f"removed {dataset.name} from {route.machine}")
             click.echo(f"Removed {dataset.name}.")
 
 
@@ -227,7 +227,7 @@ def _echo_conflict(conflict: "Conflict") -> None:
 def _echo_losses(route: "Route", datasets: Sequence["Dataset"], others: Sequence[str]) -> None:
     described = [
         f"{d.name} ({counted(len(d.snapshots), 'snapshot')}, "
-        f"{size_text(int(d.properties['used']))})"
+        f"{size_text(int(d.properties['used']))} with its children)"
         for d in datasets
     ]
-    click.echo("\n  ".join([f"On {route.host}, this will be lost:", *described, *others]))
+    click.echo("\n  ".join([f"On {route.machine}, this will be lost:", *described, *others]))

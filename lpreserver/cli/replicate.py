@@ -14,6 +14,7 @@ from lpreserver.cli.common import (
     json_option,
     load_config,
     require_root,
+    size_text,
 )
 from lpreserver.cli.excludes import add_exclude_commands
 from lpreserver.cli.routes import host_argument, one_route, routes_of
@@ -90,9 +91,7 @@ def add(
         )
         click.echo(f"Transport: {findings.transport}. Rights: {tier}.")
         if findings.missing_rights:
-            click.echo(
-                f"That is enough. For the replica to mirror renames too, as root on {route.host}:"
-            )
+            click.echo(f"That is enough. To mirror renames too, as root on {route.machine}:")
             click.echo(f"  {explain.allow_command(route, findings.missing_rights)}")
     echo_warnings(findings.warnings)
     if route.time.text != "manual":
@@ -103,6 +102,8 @@ def add(
 @json_option
 def list_routes(as_json: bool) -> None:
     """List the targets."""
+    from lpreserver.config.model import short_host_name
+
     routes = load_config().routes
     if as_json:
         echo_json([route.fields() for route in routes])
@@ -110,7 +111,13 @@ def list_routes(as_json: bool) -> None:
     click.echo(f"Scheduled replications:\n{RULE}")
     for route in routes:
         login = f"{route.login}[{route.login.port}]" if route.login else route.host
-        click.echo(f"{route.dataset} -> {login}:{route.remote} Time: {route.time.text}")
+        extras = {
+            "Name": route.name if route.name != short_host_name() else None,
+            "Keep": route.keep,
+            "Limit": route.bwlimit and f"{size_text(route.bwlimit)}/s",
+        }
+        rest = "".join(f" {label}: {value}" for label, value in extras.items() if value)
+        click.echo(f"{route.dataset} -> {login}:{route.remote} Time: {route.time.text}{rest}")
 
 
 @replicate.command()

@@ -92,7 +92,9 @@ def echo_replication(report: Report) -> None:
         if len(sent.snapshots) > 1 and not report.dry_run:
             labels = f"{sent.snapshots[-1]} and {len(sent.snapshots) - 1} before it"
         resumed = f", resumed after {size_text(sent.resumed_at)}" if sent.resumed_at else ""
-        say("Sent", "send", f"{sent.dataset}@{labels} ({size_text(sent.bytes)}{resumed})")
+        usual = report.route.root + sent.dataset.removeprefix(report.route.dataset)
+        place = "" if sent.replica == usual else f" to {sent.replica}"
+        say("Sent", "send", f"{sent.dataset}@{labels}{place} ({size_text(sent.bytes)}{resumed})")
     echo_pruned(report.pruned, report.dry_run, " on the target")
     for name in report.promoted:
         say("Promoted", "promote", name)

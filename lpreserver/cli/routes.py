@@ -17,7 +17,9 @@ def routes_of(config: "Config", dataset: str | None, host: str | None) -> list["
     routes = [route for route in routes if host is None or route.answers_to(host)]
     if not routes:
         what = f"{dataset or 'This machine'} has no target{f' {host}' if host else ''}."
-        raise Problem(what, try_next="See: lpreserver replicate list")
+        above = [r.dataset for r in config.routes if (dataset or "").startswith(f"{r.dataset}/")]
+        why = f"It is below {above[0]}, which has one; name that instead." if above else ""
+        raise Problem(what, why, "See: lpreserver replicate list")
     return routes
 
 

@@ -57,6 +57,8 @@ def start(dataset: str, frequency: str, keep: str | None) -> None:
         editor.put_schedule(schedule)
     kept = "thinned out with age" if schedule.keep == "auto" else f"keeping {schedule.keep}"
     click.echo(f"Snapshots of {dataset} are scheduled: {schedule.frequency.text}, {kept}.")
+    if keep is not None and schedule.keep == "auto":
+        echo_warnings([Problem(f"auto keeps snapshots by age, so the count {keep} has no effect.")])
     warn_without_cron()
 
 
@@ -68,6 +70,7 @@ def stop(dataset: str, yes: bool) -> None:
 
     Its snapshots stay, unless a schedule further up takes over and would prune them. Then it asks.
     """
+    from lpreserver import due, lastrun
     from lpreserver.config.edit import editing
     from lpreserver.snapshots.job import lost_by_stopping
 
@@ -81,6 +84,8 @@ def stop(dataset: str, yes: bool) -> None:
     with editing() as editor:
         editor.remove_schedule(dataset)
     click.echo(f"{dataset} no longer has a schedule of its own.")
+    lastrun.forget(lastrun.schedule_id(dataset))
+    echo_warnings(due.idle_routes(load_config(), config.routes))
 
 
 @cronsnap.command("list")

@@ -100,13 +100,8 @@ def _echo_status(status: "Status") -> None:
     host = status.route.host if status.route else "NONE"
     snapshot, sent = status.last_snapshot or "NONE", status.last_sent or "NONE"
     click.echo(f"{status.dataset} -> {host} - {snapshot} - {sent}")
-    if not status.exists:
-        click.echo("  The dataset does not exist.")
-    if status.route and status.last_run and status.last_run.outcome not in ("ok", "new"):
-        run = f"  The last run to {status.route.destination}"
-        ended = "has not finished." if status.last_run.outcome == "unfinished" else "failed:"
-        message = " ".join(status.last_run.message.split())
-        click.echo(f"{run} {ended} {message}".rstrip())
+    for problem in status.problems:
+        click.echo("  " + problem.replace("\n", "\n    "))
 
 
 def _as_dict(status: "Status") -> dict[str, object]:

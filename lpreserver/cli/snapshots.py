@@ -1,5 +1,6 @@
 """Taking, listing, removing and reverting snapshots, in both of the original's spellings."""
 
+import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -244,7 +245,8 @@ def revertsnap(dataset: str, name: str, recursive: bool | None, yes: bool, dry_r
         if not other.snapshot(label):
             click.echo(f"{other.name} has no such snapshot, and stays as it is.")
     if any(holds.is_ours(b.label) for revert in reverts for b in revert.later_bookmarks):
-        remedy = "Replication will stop until you run: lpreserver replicate resolve DATASET"
+        resolve = shlex.join(["lpreserver", "replicate", "resolve", dataset])
+        remedy = f"Replication will stop until you run: {resolve}"
         echo_warnings([Problem("A replica has the later snapshots, and keeps them.", "", remedy)])
     if dry_run:
         return

@@ -9,7 +9,15 @@ import tomlkit
 
 from lpreserver import cron
 from lpreserver.config import read, values
-from lpreserver.config.model import FILE, FORMAT_VERSION, Config, ExcludeList, Route, Schedule
+from lpreserver.config.model import (
+    FILE,
+    FORMAT_VERSION,
+    Config,
+    ExcludeList,
+    Route,
+    Schedule,
+    short_host_name,
+)
 from lpreserver.files import replace_file
 from zfscore.locks import locked
 
@@ -71,7 +79,7 @@ class Editor:
 
 def route_from(config: Config, given: Mapping[str, object]) -> Route:
     """A new route, or an existing one to the same place with the `given` fields changed."""
-    route = read.parse_route({"name": os.uname().nodename.partition(".")[0], **given})
+    route = read.parse_route({"name": short_host_name(), **given})
     for old in config.routes:
         same = (old.dataset, old.host, old.remote) == (route.dataset, route.host, route.remote)
         # Behind one address, another port may be another machine.

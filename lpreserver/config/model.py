@@ -1,5 +1,6 @@
 """The settings, as checked values."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -16,6 +17,11 @@ TRANSPORTS = ("auto", "agent", "plain")
 # Table names in the file.
 ExcludeList = Literal["snapshot-exclude", "replication-exclude"]
 RemoteKeep = Keep | Literal["source"]
+
+
+def short_host_name() -> str:
+    """The name that a replica gets by default."""
+    return os.uname().nodename.partition(".")[0]
 
 
 class Settings(NamedTuple):
@@ -75,6 +81,11 @@ class Route(NamedTuple):
         return self.login.host if self.login else "local"
 
     @property
+    def machine(self) -> str:
+        """The host, as a sentence would name it."""
+        return self.login.host if self.login else "this machine"
+
+    @property
     def root(self) -> str:
         """Where `dataset` lands."""
         return f"{self.remote}/{self.name}"
@@ -104,6 +115,11 @@ class Config(NamedTuple):
 
     def scope(self, kind: ExcludeList, dataset: str) -> Scope:
         return Scope(dataset, self.settings.recursive, self.excludes.get((kind, dataset), ()))
+
+    def is_unwanted(self, dataset: str) -> bool:
+        """Whether the admin has excluded a dataset from snapshots."""
+        lists = (names for (kind, _), names in self.excludes.items() if kind == "snapshot-exclude")
+        return any(is_within(dataset, name) for names in lists for name in names)
 
     def schedule_of(self, dataset: str) -> Schedule | None:
         return next((s for s in self.schedules if s.dataset == dataset), None)

@@ -56,7 +56,7 @@ class Attempt:
         self, config: Config, report: Report, sides: Sides, watcher: Watcher, exceptions: Exceptions
     ) -> None:
         self._route, self._keep = report.route, config.keep_on(report.route)
-        self._report, self._watcher = report, watcher
+        self._config, self._report, self._watcher = config, report, watcher
         self._source, self._remote, self._target = sides
         # A failure that may pass, so that a further attempt is worth making.
         self.passing: Problem | None = None
@@ -116,6 +116,7 @@ class Attempt:
         finally:
             settling.result()
         if not self._report.failures and (base := bases.get(self._route.dataset)):
+            self._report.complete = None if base.is_bookmark else base.label
             try:
                 latest.mark(self._source.tree[self._route.dataset], base)
             except ZfsError as problem:
@@ -224,10 +225,9 @@ class Attempt:
         plan = plan_replication(self._source, self._remote, self.exceptions)
         report, selected = self._report, self._source.selected
         report.transport = self._target.transport
-        report.without_snapshots = [
-            d.name for d in selected if not d.snapshots and d.name not in plan.bases
-        ]
-        report.datasets = len(selected) - len(report.without_snapshots)
+        bare = [d.name for d in selected if not d.snapshots and d.name not in plan.bases]
+        report.without_snapshots = [name for name in bare if not self._config.is_unwanted(name)]
+        report.datasets = len(selected) - len(bare)
         report.failures = [explain.conflict_problem(self._route, c) for c in plan.conflicts]
         report.failures += plan.refusals.values()
         return plan

@@ -13,7 +13,7 @@ from lpreserver.replication.attempt import Sides, both_sides
 from lpreserver.replication.observe import observe_source
 from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.run import route_lock
-from lpreserver.replication.state import EXTRA_RIGHTS, MINIMAL_RIGHTS
+from lpreserver.replication.state import EXTRA_RIGHTS, GUARDS, MINIMAL_RIGHTS
 from zfscore import holds, lzc, pools
 from zfscore.errors import Problem
 from zfscore.names import pool_of
@@ -42,12 +42,9 @@ def add(config: Config, route: Route, take_over: bool) -> Findings:
         _check_unshared(editor.config, route)
         editor.put_route(route)
     # The admin has chosen an hour, so the first copy waits for it.
-    if route.time.hour is not None and lastrun.load(route) is None:
-        lastrun.save(route, lastrun.LastRun(time.time(), "new"))
-    if route.time.text == "sync" and not due.has_schedule(config, route):
-        schedule = shlex.join(["lpreserver", "cronsnap", route.dataset, "start", "daily@22", "10"])
-        what = f"sync runs after scheduled snapshots, and {route.dataset} has no schedule yet."
-        warnings.append(Problem(what, "", f"Add this target with another TIME, or run: {schedule}"))
+    if route.time.hour is not None and lastrun.load(route.id) is None:
+        lastrun.save(route.id, lastrun.LastRun(time.time(), "new"))
+    warnings += due.idle_routes(config, [route])
     missing = [right for right in EXTRA_RIGHTS if right not in sides.remote.rights]
     return Findings(sides.target.transport, missing, warnings)
 
@@ -65,7 +62,7 @@ def remove(config: Config, route: Route) -> list[Problem]:
             _give_up_name(config, route)
         with editing() as editor:
             editor.remove_route(route)
-        lastrun.forget(route)
+        lastrun.forget(route.id)
     return warnings
 
 
@@ -105,11 +102,13 @@ def _check_abilities(route: Route, sides: Sides) -> list[Problem]:
         lacks.append(f"The pool {pool} lacks the features {', '.join(disabled)}.")
         commands += [shlex.join(["zpool", "set", f"feature@{n}=enabled", pool]) for n in disabled]
     if commands:
-        remedy = "\n".join([f"As root on {route.host}, run:", *commands])
-        raise Problem(f"{route.host} cannot take {route.dataset} yet.", " ".join(lacks), remedy)
+        remedy = "\n".join([f"As root on {route.machine}, run:", *commands])
+        raise Problem(
+            f"{route.destination} cannot take {route.dataset} yet.", " ".join(lacks), remedy
+        )
     return [
         Problem(
-            f"OpenZFS on {route.host} does not know the feature {name}.",
+            f"OpenZFS on {route.machine} does not know the feature {name}.",
             "It will refuse the datasets that use it.",
             "Upgrade OpenZFS there.",
         )
@@ -135,25 +134,24 @@ def _check_place(route: Route, sides: Sides, take_over: bool) -> list[Problem]:
 
 def _check_unmountable(route: Route, sides: Sides) -> list[Problem]:
     source, remote, target = sides
-    guards = {"mountpoint": "none", "readonly": "on", "volmode": "none"}
     if route.root in remote.tree:
-        place, found = route.root, target.read_values(route.root, list(guards))
-    elif remote.rights >= guards.keys():
+        place, found = route.root, target.read_values(route.root, list(GUARDS))
+    elif remote.rights >= GUARDS.keys():
         return []  # The first receive sets them.
     else:
-        place, found = route.remote, [remote.container.properties.get(key, "") for key in guards]
+        place, found = route.remote, [remote.container.properties.get(key, "") for key in GUARDS]
 
-    values = dict(zip(guards, found, strict=False))
+    values = dict(zip(GUARDS, found, strict=False))
     mountable = values.get("mountpoint", "").startswith("/")
     has_volumes = any(dataset.is_volume for dataset in source.selected)
     if not (mountable or (has_volumes and values.get("volmode") != "none")):
         return []
-    settings = [f"{key}={value}" for key, value in guards.items() if values.get(key) != "-"]
+    settings = [f"{key}={value}" for key, value in GUARDS.items() if values.get(key) != "-"]
     return [
         Problem(
-            f"Replicas in {place} could get mounted or opened on {route.host}.",
+            f"Replicas in {place} could get mounted or opened on {route.machine}.",
             "That can change them, which stops replication.",
-            f"As root on {route.host}, run:\n{shlex.join(['zfs', 'set', *settings, place])}",
+            f"As root on {route.machine}, run:\n{shlex.join(['zfs', 'set', *settings, place])}",
         )
     ]
 

@@ -49,6 +49,13 @@ def conflict_problem(route: Route, conflict: Conflict) -> Problem:
     dataset = conflict.dataset.name
     remedy = "Keep the target's version aside, or discard it, with:\n"
     remedy += command(route, "resolve", dataset)
+    if conflict.kind == "recreated" and dataset == route.dataset:
+        remedy = (
+            "If this machine has lost its data, the replica may be the only copy: "
+            f"restore it first, with zfs send on {route.machine}. Otherwise:\n{remedy}"
+        )
+    if conflict.kind == "modified":
+        remedy += f"\nTo keep it unmounted: zfs set mountpoint=none {shlex.quote(route.remote)}"
     if conflict.kind == "clash" and conflict.snapshot:
         name = f"{dataset}@{conflict.snapshot.label}"
         remedy = f"Rename this machine's with: {shlex.join(['zfs', 'rename', name, name + '-2'])}"
@@ -64,7 +71,7 @@ def transfer_problem(
     if problem.code in (errno.ETXTBSY, errno.ENODEV) and doubt:
         return conflict_problem(route, doubt)
 
-    why, there = f"{problem.what} {problem.why}", f"On {route.host}"
+    why, there = f"{problem.what} {problem.why}", f"On {route.machine}"
     remedy = f"Run it again with: {command(route, 'run')}"
     match problem.code:
         case errno.ETXTBSY:

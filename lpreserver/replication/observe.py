@@ -6,8 +6,9 @@ from pathlib import Path
 
 from lpreserver.config.model import Route, Scope
 from lpreserver.replication import stamps
-from lpreserver.replication.state import FULL_RIGHTS, Remote, Source
+from lpreserver.replication.state import FULL_RIGHTS, GUARDS, Remote, Source
 from lpreserver.replication.targets.base import Target
+from lpreserver.replication.targets.commands import property_options
 from zfscore import delegation, holds, libzfs, lzc
 from zfscore.errors import Problem
 from zfscore.listing import list_tree, no_such_dataset, parse_tree
@@ -60,11 +61,12 @@ def observe_remote(route: Route, target: Target) -> Remote:
         ):
             raise garbled
     if container is None or container.is_volume:
-        create = shlex.join(["zfs", "create", "-p", "-o", "mountpoint=none", route.remote])
+        guards = property_options(GUARDS)
         raise Problem(
-            f"{route.host} has no file system {route.remote}.",
-            "It was never created, or its pool is not imported.",
-            f"Import the pool, or as root on {route.host} run:\n{create}",
+            f"There is no file system {route.remote} on {route.machine}.",
+            "Its pool is not imported, or it was never created.",
+            f"Import the pool, or as root on {route.machine} run:\n"
+            + shlex.join(["zfs", "create", "-p", *guards, route.remote]),
         )
 
     rights = FULL_RIGHTS

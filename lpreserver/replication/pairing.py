@@ -83,6 +83,10 @@ def placeholders(remote: Remote) -> dict[int, Dataset]:
 def orphans(source: Source, remote: Remote, pairs: Pairs) -> list[Dataset]:
     """What this route made on the target, and no source dataset has any more."""
     paired = {replica.name for replica in pairs.values()}
+    root = stamp_of(remote.tree[remote.root]) if remote.root in remote.tree else None
+    top = source.tree[source.scope.top]
+    if root and root.role != "aside" and root.source_guid != top.guid and top.name not in pairs:
+        return []  # The whole source is new, so this may be the only copy of the old one.
     waiting = {d.guid for d in source.tree.values() if d.name not in pairs}
     return [
         replica

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lpreserver.replication import stamps
 from lpreserver.replication.pairing import Pairs, free_name, placeholders
 from lpreserver.replication.stamps import Stamp, stamp_of
-from lpreserver.replication.state import Remote, Source
+from lpreserver.replication.state import GUARDS, Remote, Source
 from lpreserver.replication.steps import Transfer
 from zfscore.errors import Problem
 from zfscore.model import Dataset
@@ -73,17 +73,17 @@ class Placement:
             encrypted = self._remote.container.is_encrypted
             self._sites[dataset.name] = Site(f"{name}/", encrypted, locked=False)
         stamp = Stamp(dataset.guid, "live", large)
-        properties = self.properties(name, stamp, dataset.is_volume) | encryption
+        properties = self._properties(name, stamp, dataset.is_volume) | encryption
+        properties[stamps.SOURCE_NAME] = dataset.name
         return Transfer(dataset, name, (), large, True, properties, origin)
 
-    def properties(self, name: str, stamp: Stamp, is_volume: bool) -> dict[str, str]:
+    def _properties(self, name: str, stamp: Stamp, is_volume: bool) -> dict[str, str]:
         """What keeps a new replica from being mounted or opened, as far as the rights allow."""
         guards = {"volmode": "none"} if is_volume else {"canmount": "noauto"}
         marks = {stamps.STAMP: str(stamp)}
         if parent_of(name) == self._remote.container.name:
             marks[stamps.OWNER] = str(self._source.owner)
-            guards |= {"readonly": "on", "volmode": "none"}
-            guards |= {} if is_volume else {"mountpoint": "none"}
+            guards |= {k: v for k, v in GUARDS.items() if not (is_volume and k == "mountpoint")}
         return marks | {key: value for key, value in guards.items() if key in self._remote.rights}
 
     def _wanted(self, dataset: Dataset) -> tuple[str, Site]:
@@ -118,7 +118,7 @@ class Placement:
             # No dataset can be made here, but raw streams need no key: join the names instead.
             return site._replace(prefix=f"{wanted}_")
         name = self._reserve(wanted)
-        properties = self.properties(name, Stamp(dataset.guid, "placeholder", True), False)
+        properties = self._properties(name, Stamp(dataset.guid, "placeholder", True), False)
         if site.locked:
             properties["encryption"] = "off"
         self.needed.append(Transfer(dataset, name, (), creates=True, properties=properties))

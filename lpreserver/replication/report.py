@@ -31,6 +31,8 @@ class Report:
     renamed: list[tuple[str, str]] = field(default_factory=list)
     # The selected datasets that have no snapshot yet, and so no backup.
     without_snapshots: list[str] = field(default_factory=list)
+    # The top dataset's newest snapshot on the target, if nothing failed.
+    complete: str | None = None
     warnings: list[Problem] = field(default_factory=list)
     failures: list[Problem] = field(default_factory=list)
     # Whether the failure is one that a later try may get past.

@@ -44,9 +44,10 @@ def replicate(config: Config, route: Route, watcher: Watcher) -> Report:
 def replicate_locked(
     config: Config, route: Route, watcher: Watcher, exceptions: Exceptions
 ) -> Report:
-    report, started = Report(route), time.time()
+    report, before = Report(route), lastrun.load(route.id)
+    run = lastrun.LastRun(time.time(), "unfinished", complete=before.complete if before else "")
     # Stays if this process dies, so that the next scheduled check resumes the work.
-    lastrun.save(route, lastrun.LastRun(started, "unfinished"))
+    lastrun.save(route.id, run)
     try:
         _persevere(config, report, watcher, exceptions)
     except Problem as problem:
@@ -56,7 +57,8 @@ def replicate_locked(
 
     report.warnings = list({str(warning): warning for warning in report.warnings}.values())
     outcome = "interrupted" if report.interrupted else "failed" if report.failures else "ok"
-    lastrun.save(route, lastrun.LastRun(started, outcome, "".join(map(str, report.failures[:1]))))
+    run = run._replace(outcome=outcome, message=lastrun.summary(report.failures))
+    lastrun.save(route.id, run._replace(complete=report.complete or run.complete))
     _log(report, outcome)
     return report
 

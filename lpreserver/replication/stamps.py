@@ -7,6 +7,8 @@ from zfscore.model import Dataset
 
 OWNER = "lpreserver:replica"
 STAMP = "lpreserver:source"
+# For people: replicas are matched by GUID.
+SOURCE_NAME = "lpreserver:name"
 RECORDED = "lpreserver:recorded"
 ADOPTED = "lpreserver:adopted"
 FORMAT_VERSION = "1"

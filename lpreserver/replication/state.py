@@ -14,6 +14,8 @@ EXTRA_RIGHTS = (
     *("canmount", "mountpoint", "readonly", "volmode", "encryption"),
 )
 FULL_RIGHTS = frozenset(MINIMAL_RIGHTS + EXTRA_RIGHTS)
+# Inherited from above, these keep every replica from being mounted, opened or changed.
+GUARDS = {"mountpoint": "none", "readonly": "on", "volmode": "none"}
 
 
 class Source(NamedTuple):

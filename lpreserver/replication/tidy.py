@@ -42,6 +42,8 @@ def plan_tidy(
         stamp = Stamp(source.tree[name].guid, "live", stamps.takes_large_blocks(replica))
         if stamp != stamp_of(replica):
             properties[replica.name] = stamping(source.tree[name], replica, stamp)
+        if replica.local.get(stamps.SOURCE_NAME) != name:
+            properties.setdefault(replica.name, {})[stamps.SOURCE_NAME] = name
     gone = [
         (r, s) for r in orphans(source, remote, pairs) if (s := stamp_of(r)) and s.role == "live"
     ]

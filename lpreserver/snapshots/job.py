@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from lpreserver import log, retention
+from lpreserver import lastrun, log, retention
 from lpreserver.config.model import Config
 from lpreserver.snapshots import plan, take
 from lpreserver.snapshots.protection import protected
@@ -28,7 +28,11 @@ class JobReport:
     pruned: list[str] = field(default_factory=list)
     # The expired snapshots that had to stay, and why.
     kept: dict[str, str] = field(default_factory=dict)
-    failures: list[Problem] = field(default_factory=list)
+    failed: dict[str, Problem] = field(default_factory=dict)
+
+    @property
+    def failures(self) -> list[Problem]:
+        return list(self.failed.values())
 
 
 def run_job(
@@ -49,6 +53,7 @@ def run_job(
             _snapshot_and_prune(config, report, taken_by, only_if_due)
     if not dry_run:
         _log(report)
+        _remember(report)
     return report
 
 
@@ -90,7 +95,7 @@ def _snapshot_and_prune(
             take.check_top(tree, top)
             scopes.append(config.scope("snapshot-exclude", top))
         except Problem as problem:
-            report.failures.append(problem)
+            report.failed[top] = problem
     datasets = plan.covered(tree, scopes)
     if only_if_due:
         datasets = plan.still_lacking(config, report.tops, datasets, taken_by, time.time(), None)
@@ -103,16 +108,18 @@ def _snapshot_and_prune(
     mark = {plan.TAKEN_BY: ",".join(report.tops)} if visited else {}
     taken_by |= {f"{top}@{report.label}": mark[plan.TAKEN_BY] for top in visited}
     failed = {} if report.dry_run else take.take(datasets, report.label, mark)
-    report.failures += failed.values()
+    report.failed |= failed
     report.datasets = [dataset.name for dataset in datasets if dataset.name not in failed]
 
     datasets = [d if d.name in failed else _with_snapshot(d, report.label) for d in datasets]
     expired = plan.plan_prune(config, datasets, taken_by, time.time())
     below = (s.dataset for s in config.schedules if any(is_within(s.dataset, t) for t in outermost))
     if any(name not in tree for name in below):
-        # A dataset with its own schedule may have been renamed, so do not flush its history.
-        usual = {snapshot.label for snapshot in expired if snapshot.dataset in report.tops}
-        expired = [snapshot for snapshot in expired if snapshot.label in usual]
+        # A nested schedule has lost its dataset. Any with snapshots of its own may be it, renamed.
+        shared = {s.label for d in datasets if d.name in report.tops for s in d.snapshots}
+        own = (s for d in datasets for s in retention.scheduled(d.snapshots))
+        renamed = {snapshot.dataset for snapshot in own if snapshot.label not in shared}
+        expired = [snapshot for snapshot in expired if snapshot.dataset not in renamed]
     _destroy(expired, report)
     if capacity.result() > config.settings.duwarn:
         log.warning(f"{pool} is {capacity.result()}% full")
@@ -146,6 +153,16 @@ def _destroy(expired: Sequence[Version], report: JobReport) -> None:
         kept = {name: why_kept(code) for name, code in refused.items()}
     report.kept |= kept
     report.pruned += [snapshot.name for snapshot in expired if snapshot.name not in kept]
+
+
+def _remember(report: JobReport) -> None:
+    for top in report.tops:
+        failures = [problem for name, problem in report.failed.items() if is_within(name, top)]
+        if failures:
+            run = lastrun.LastRun(time.time(), "failed", lastrun.summary(failures))
+            lastrun.save(lastrun.schedule_id(top), run)
+        else:
+            lastrun.forget(lastrun.schedule_id(top))
 
 
 def _log(report: JobReport) -> None:

@@ -5,9 +5,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from lpreserver.config.model import Scope
+from lpreserver.replication.stamps import OWNER
 from lpreserver.snapshots import comments, plan
 from zfscore import lzc, names
-from zfscore.errors import Problem, ZfsError
+from zfscore.errors import Problem, describe
 from zfscore.listing import list_tree, no_such_dataset
 from zfscore.model import Dataset, Tree
 
@@ -19,6 +20,7 @@ def check_top(tree: Tree, top: str) -> None:
         raise Problem(
             f"{top} is a replica.",
             "Its snapshots are managed from its source; a change here could stop replication.",
+            f"If it was restored from one, run: zfs inherit -r {OWNER} {shlex.quote(top)}",
         )
 
 
@@ -35,9 +37,16 @@ def take(
     wanted = {f"{dataset.name}@{label}": dataset.name for dataset in datasets}
     refused = {name: errno.ENAMETOOLONG for name in wanted if not names.fits(name)}
     refused |= lzc.snapshot([name for name in wanted if name not in refused], properties)
-    return {
-        wanted[name]: ZfsError(f"{name} was not taken.", code) for name, code in refused.items()
+    return {wanted[name]: _not_taken(name, code) for name, code in refused.items()}
+
+
+def _not_taken(name: str, code: int) -> Problem:
+    remedies = {
+        errno.ENOSPC: "Free space, or raise the quota or lower the refreservation that applies.",
+        errno.EDQUOT: "Raise the quota or snapshot_limit that applies.",
+        errno.ENAMETOOLONG: "Give the dataset a shorter name, or exclude it.",
     }
+    return Problem(f"{name} was not taken.", f"ZFS says: {describe(code)}.", remedies.get(code, ""))
 
 
 def take_manual(

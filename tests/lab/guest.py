@@ -133,11 +133,17 @@ class Guest:
                 process.wait()
         (self.folder / "ssh").unlink(missing_ok=True)
 
-    def _await_login(self):
+    def _await_login(self, tries=3):
         deadline = time.monotonic() + BOOT_SECONDS
         while not (self.folder / "ssh").exists():
             if self._qemu.poll() is not None or time.monotonic() > deadline:
                 console = (self.folder / "console").read_text(errors="replace")
+                # Emulation on several threads can trip up a kernel that is patching itself.
+                if "int3" in console and tries > 1:
+                    self._power_off()
+                    self._power_on()
+                    self._await_login(tries - 1)
+                    return
                 raise RuntimeError(f"The guest did not come up. Its console:\n{console[-4000:]}")
             if self._login is None or self._login.poll() is not None:
                 self._login = _start(
@@ -159,7 +165,7 @@ def _qemu(image, processor, kernel_options):
         *("-smp", "2", "-m", "4G", *processor, "-kernel", image / "kernel"),
         *(
             "-append",
-            f"console=ttyS0 quiet mitigations=off net.ifnames=0 panic=-1 {kernel_options}",
+            f"console=ttyS0 quiet mitigations=off net.ifnames=0 oops=panic panic=-1 {kernel_options}",
         ),
     ]
 

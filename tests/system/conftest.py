@@ -39,5 +39,5 @@ def transport(request):
 
 @pytest.fixture(params=["plain", pytest.param("agent", marks=pytest.mark.full)])
 def any_transport(request):
-    """For a test of the planner's decisions, which all transports share."""
+    """For a test of logic that all transports share; `make test` tries only one."""
     return request.param

@@ -124,7 +124,7 @@ def test_r5_a_clash_of_names_destroys_neither(scene, any_transport):
     assert scene.snapshots(scene.replica) == old | scene.snapshots(scene.source)
 
 
-@pytest.mark.parametrize("rights", ["minimal", "full"])
+@pytest.mark.parametrize("rights", ["minimal", pytest.param("full", marks=pytest.mark.full)])
 def test_init_keeps_the_old_replica(scene, rights):
     scene.connect("plain", rights)
     scene.sh("zfs snapshot $S@1; lpreserver replicate init $S")

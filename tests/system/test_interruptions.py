@@ -139,7 +139,9 @@ def test_r19_a_full_target_stops_one_dataset_and_resumes_later(scene, transport)
     assert sent(report).keys() == {scene.source.rpartition("/")[2], "b"}
     assert f"{scene.source}/a was not replicated" in said(report["failures"])
     assert "raise the quota" in said(report["failures"])
-    assert "failed" in scene.sh("lpreserver status")
+    assert f"backupsys - 2 - 1\n  The last run to backupsys:{scene.replica} failed" in scene.sh(
+        "lpreserver status"
+    )
     assert scene.get("backup:lpreserver", "$S@1") == "LATEST"
 
     scene.sh("zfs set quota=none $R/a")

@@ -67,7 +67,8 @@ def test_nested_schedules_do_not_prune_each_other(scene):
     assert "--yes" in scene.fails("lpreserver cronsnap $S/db stop")
 
     scene.fails("zfs rename $S/db $S/renamed; lpreserver run-due")
-    assert len(scene.json("lpreserver mksnap $S")["pruned"]) == 2
+    assert len(scene.json("lpreserver mksnap $S")["pruned"]) == 1
+    assert "snapshot job failed" in scene.sh("lpreserver status")
 
 
 def test_a_backup_server_leaves_its_replicas_alone(scene):

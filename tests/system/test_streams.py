@@ -125,6 +125,7 @@ def test_r18_placeholders_inherit_the_encryption_of_the_target(scene, transport)
     assert "zfs load-key" in said(scene.replicate(ok=False)["failures"])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("rights", "lands"), [("full", "/a/b/c"), ("minimal", "/a/b_c")])
 def test_r18_raw_replicas_need_no_key_for_a_missing_parent(scene, rights, lands):
     scene.connect("plain", rights)
@@ -176,3 +177,25 @@ def test_memory_does_not_grow_with_the_stream(scene, transport, compression):
     )
     assert max(map(int, peaks.split())) < 100 << 10
     scene.assert_mirrored()
+
+
+@pytest.mark.full
+def test_a_dataset_restored_as_the_guide_says_carries_on(scene):
+    scene.connect("plain", keep="source")
+    scene.sh(
+        f"""{ENCRYPT}
+        encrypted $S/home; zfs create $S/home/me; fill $S/home/me 2M
+        for day in 1 2; do zfs snapshot -r $S@auto-2020-01-0$day-00-00-00; done
+        lpreserver replicate run $S; zfs destroy -r $S/home
+        for name in home home/me; do
+            ssh backupuser@backupsys zfs send -w $R/$name@auto-2020-01-02-00-00-00 |
+                zfs receive $S/$name
+            zfs load-key $S/$name < /root/passphrase
+        done
+        zfs change-key -i $S/home/me; zfs mount -a; fill $S/home/me 1K; zfs snapshot -r $S@next
+        """
+    )
+    report = scene.replicate()
+    assert (sent(report)["me"], report["pruned"]) == (["next"], [])
+    scene.sh("zfs load-key $R/home/me < /root/passphrase")
+    scene.assert_same_files("$S/home/me@next", "$R/home/me@next")

@@ -23,7 +23,8 @@ def record_of(scene, snapshot):
     return json.loads(zlib.decompress(base64.b64decode(text)))
 
 
-def test_add_prints_the_commands_that_are_missing(scene, transport):
+def test_add_prints_the_commands_that_are_missing(scene, any_transport):
+    transport = any_transport
     scene.sh(
         """
         zpool destroy old 2> /dev/null || true
@@ -31,7 +32,7 @@ def test_add_prints_the_commands_that_are_missing(scene, transport):
         zfs set recordsize=1M $S; fill $S 1M; zfs snapshot $S@1
         """
     )
-    add = f"lpreserver replicate add backupsys backupuser 22 $S old/b sync --transport {transport}"
+    add = f"lpreserver replicate add backupsys backupuser 22 $S old/b 22 --transport {transport}"
     scene.sh(commands_in(scene.fails(add)).replace("mountpoint=none", "mountpoint=/b"))
     message = scene.fails(add)
     assert (
@@ -47,7 +48,7 @@ def test_add_prints_the_commands_that_are_missing(scene, transport):
     found = scene.json(add)
     assert (found["rights"], found["warnings"]) == ("full", [])
     assert scene.sh("lpreserver replicate list").splitlines()[2:] == [
-        f"{scene.source} -> backupuser@backupsys[22]:old/b Time: sync"
+        f"{scene.source} -> backupuser@backupsys[22]:old/b Time: 22"
     ]
     scene.sh("lpreserver replicate run $S; zfs list old/b/lab@1; zpool destroy old")
 

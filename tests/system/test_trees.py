@@ -66,6 +66,7 @@ def test_renames_and_promotions_are_followed_without_sending_again(scene, transp
     else:
         assert sorted(replica.values()) == sorted(source.values())
         assert replica["/a@3"] == source["/group/b@3"]
+        assert scene.get("lpreserver:name", "$R/a") == f"{scene.source}/group/b"
     assert (len(scene.bookmarks()), scene.held()) == (len(scene.datasets(scene.source)), [])
 
 
@@ -81,8 +82,8 @@ def test_a_promotion_outside_the_tree_keeps_the_chain(scene):
     assert scene.labels(scene.replica) == ["1", "2"]
 
 
-def test_a_destroyed_dataset_is_kept_and_reported_once(scene, transport):
-    scene.connect(transport)
+def test_a_destroyed_dataset_is_kept_and_reported_once(scene, any_transport):
+    scene.connect(any_transport)
     scene.sh(
         """
         zfs create -p $S/gone/child; zfs create $S/excluded; zfs snapshot -r $S@1

@@ -126,3 +126,15 @@ def test_what_was_kept_aside_is_no_leftover_until_it_has_a_successor():
     assert leftovers(story.source(), story.remote(), gone=True, kept_aside=True) == set()
     nightly(story, 1)
     assert leftovers(story.source(), story.remote(), gone=True, kept_aside=True) == {f"{ROOT}/a"}
+
+
+def test_the_backup_of_a_lost_pool_is_no_leftover():
+    story = Story()
+    story.here.create("tank/home")
+    nightly(story, 1)
+    story.here.clear()
+    story.here.create(TOP)
+    story.here.snapshot(TOP, "new")
+    plan, tidy = story.replicate()
+    assert ([conflict.kind for conflict in plan.conflicts], tidy.newly_gone) == (["recreated"], [])
+    assert leftovers(story.source(), story.remote(), gone=True, kept_aside=True) == set()

@@ -12,7 +12,7 @@ from zfscore.shell import Command, Shell, run
 _ENCRYPTION = ["encryptionroot", "keystatus"]
 _CONTAINER = ["type", "readonly", "volmode", "mountpoint", *_ENCRYPTION, stamps.OWNER]
 _REPLICA = ["type", "origin", "written", "used", "receive_resume_token", *_ENCRYPTION]
-_STAMPS = [stamps.OWNER, stamps.STAMP, stamps.RECORDED, stamps.ADOPTED]
+_STAMPS = [stamps.OWNER, stamps.STAMP, stamps.SOURCE_NAME, stamps.RECORDED, stamps.ADOPTED]
 
 
 class CommandTarget(Target):
