@@ -22,8 +22,8 @@ from zfscore.errors import Problem
 
 if TYPE_CHECKING:
     from lpreserver.config.model import Config, Route
-    from lpreserver.replication.attempt import Sides
     from lpreserver.replication.plan import Exceptions
+    from lpreserver.replication.sides import Sides
     from lpreserver.replication.steps import Conflict
     from zfscore.model import Dataset
 
@@ -41,8 +41,8 @@ def resolve(
     """Show where DATASET or its children and their replicas disagree, and settle it."""
     from lpreserver.replication import explain
     from lpreserver.replication import resolve as conflicts
-    from lpreserver.replication.attempt import both_sides
     from lpreserver.replication.run import route_lock
+    from lpreserver.replication.sides import both_sides
 
     if keep_aside and discard:
         raise click.UsageError("Choose either --keep-aside or --discard.")
@@ -92,10 +92,10 @@ def init(dataset: str, host: str | None, yes: bool) -> None:
     """Send everything again, into a new replica. The old one is kept beside it."""
     import shlex
 
-    from lpreserver.replication.attempt import both_sides
     from lpreserver.replication.plan import Exceptions
     from lpreserver.replication.resolve import start_afresh
     from lpreserver.replication.run import route_lock
+    from lpreserver.replication.sides import both_sides
 
     config, old = load_config(), None
     route = one_route(config, dataset, host)
@@ -127,8 +127,8 @@ def pruneremote(
     dataset: str, host: str | None, orphans: bool, kept_aside: bool, yes: bool, dry_run: bool
 ) -> None:
     """Apply the target's retention now, or remove leftovers from it."""
-    from lpreserver.replication.attempt import both_sides
     from lpreserver.replication.run import route_lock
+    from lpreserver.replication.sides import both_sides
 
     config = load_config()
     route = one_route(config, dataset, host)

@@ -15,7 +15,7 @@ _COMMANDS = {
     "help": "root:show_help",
     "listcron": "schedules:listcron",
     "listsnap": "snapshots:listsnap",
-    "mksnap": "snapshots:mksnap",
+    "mksnap": "take:mksnap",
     "replicate": "replicate:replicate",
     "revertsnap": "snapshots:revertsnap",
     "rmsnap": "snapshots:rmsnap",

@@ -2,21 +2,17 @@
 
 import errno
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
 
-from lpreserver.config.model import Config, Route
+from lpreserver.config.model import Config
 from lpreserver.replication import explain, latest, ownership, record, stamps
 from lpreserver.replication.marks import Marks
-from lpreserver.replication.observe import observe_remote, observe_source
+from lpreserver.replication.observe import observe_remote
 from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.report import Report, Sent, Watcher
-from lpreserver.replication.state import Remote, Source
+from lpreserver.replication.sides import Sides
 from lpreserver.replication.steps import Plan
 from lpreserver.replication.stream import Throttle
-from lpreserver.replication.targets.base import LinkLost, Target
-from lpreserver.replication.targets.connect import connect
+from lpreserver.replication.targets.base import LinkLost
 from lpreserver.replication.tidy import Tidy, expected_after, plan_tidy, stamping
 from lpreserver.replication.transfer import Courier, Progress, estimate
 from zfscore import errors
@@ -25,30 +21,6 @@ from zfscore.threads import Background
 
 # Another process was killed, is still using the replica, or took a snapshot away meanwhile.
 _PASSING = (errno.EBUSY, errno.EINTR, errno.ENOENT, errors.STREAM_TRUNCATED)
-
-
-class Sides(NamedTuple):
-    source: Source
-    remote: Remote
-    target: Target
-
-
-@contextmanager
-def both_sides(config: Config, route: Route, *, check: bool = True) -> Iterator[Sides]:
-    """Connects, and reads the source meanwhile."""
-    scope = config.scope("replication-exclude", route.dataset)
-    reading = Background(lambda: observe_source(route, scope))
-    try:
-        target = connect(route)
-    except Problem:
-        reading.result()  # A missing dataset is the plainer cause.
-        raise
-    with target:
-        remote = observe_remote(route, target)
-        sides = Sides(reading.result(), remote, target)
-        if check:
-            ownership.check_place(route, sides.source, remote)
-        yield sides
 
 
 class Attempt:
@@ -90,7 +62,7 @@ class Attempt:
         self._discard_stale(plan)
 
         progress, link_lost = self._deliver(plan, marks)
-        if progress and not link_lost:
+        if (progress or plan.stale) and not link_lost:
             try:
                 self._remote = observe_remote(self._route, self._target)
                 self._verify(progress)

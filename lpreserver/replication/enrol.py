@@ -9,10 +9,10 @@ from lpreserver import due, lastrun
 from lpreserver.config.edit import editing
 from lpreserver.config.model import Config, Route, Scope
 from lpreserver.replication import explain, marks, ownership, stamps
-from lpreserver.replication.attempt import Sides, both_sides
 from lpreserver.replication.observe import observe_source
 from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.run import route_lock
+from lpreserver.replication.sides import Sides, both_sides
 from lpreserver.replication.state import EXTRA_RIGHTS, GUARDS, MINIMAL_RIGHTS
 from zfscore import holds, lzc, pools
 from zfscore.errors import Problem

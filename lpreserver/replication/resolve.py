@@ -8,11 +8,11 @@ from typing import NamedTuple
 from lpreserver.config.edit import editing
 from lpreserver.config.model import Route
 from lpreserver.replication import explain, stamps
-from lpreserver.replication.attempt import Sides
 from lpreserver.replication.history import History
 from lpreserver.replication.pairing import pair
 from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.removal import plan_removal, remove
+from lpreserver.replication.sides import Sides
 from lpreserver.replication.steps import Conflict
 from lpreserver.retention import stamped
 from zfscore.errors import Problem

@@ -7,9 +7,10 @@ from contextlib import AbstractContextManager
 from lpreserver import lastrun, log
 from lpreserver.config.model import Config, Route
 from lpreserver.replication import explain
-from lpreserver.replication.attempt import Attempt, both_sides
+from lpreserver.replication.attempt import Attempt
 from lpreserver.replication.plan import Exceptions
 from lpreserver.replication.report import Report, Watcher
+from lpreserver.replication.sides import both_sides
 from lpreserver.replication.state import Remote
 from lpreserver.replication.targets.base import LinkLost
 from zfscore.errors import Problem

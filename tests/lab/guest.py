@@ -19,6 +19,7 @@ EMULATED = [
     *("-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq"),
 ]
 ACCELERATED = ["-accel", "kvm", "-cpu", "host"]
+KERNEL_OPTIONS = "console=ttyS0 quiet mitigations=off net.ifnames=0 oops=panic panic=-1"
 BOOT_SECONDS = 400
 
 
@@ -163,10 +164,7 @@ def _qemu(image, processor, kernel_options):
     return [
         *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
         *("-smp", "2", "-m", "4G", *processor, "-kernel", image / "kernel"),
-        *(
-            "-append",
-            f"console=ttyS0 quiet mitigations=off net.ifnames=0 oops=panic panic=-1 {kernel_options}",
-        ),
+        *("-append", f"{KERNEL_OPTIONS} {kernel_options}"),
     ]
 
 

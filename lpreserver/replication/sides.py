@@ -1,0 +1,38 @@
+"""A connection to a target, with both sides observed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from lpreserver.config.model import Config, Route
+from lpreserver.replication import ownership
+from lpreserver.replication.observe import observe_remote, observe_source
+from lpreserver.replication.state import Remote, Source
+from lpreserver.replication.targets.base import Target
+from lpreserver.replication.targets.connect import connect
+from zfscore.errors import Problem
+from zfscore.threads import Background
+
+
+class Sides(NamedTuple):
+    source: Source
+    remote: Remote
+    target: Target
+
+
+@contextmanager
+def both_sides(config: Config, route: Route, *, check: bool = True) -> Iterator[Sides]:
+    """Connects, and reads the source meanwhile."""
+    scope = config.scope("replication-exclude", route.dataset)
+    reading = Background(lambda: observe_source(route, scope))
+    try:
+        target = connect(route)
+    except Problem:
+        reading.result()  # A missing dataset is the plainer cause.
+        raise
+    with target:
+        remote = observe_remote(route, target)
+        sides = Sides(reading.result(), remote, target)
+        if check:
+            ownership.check_place(route, sides.source, remote)
+        yield sides
