@@ -33,11 +33,5 @@ def scene(guest):
 
 @pytest.fixture(params=["agent", "plain"])
 def transport(request):
-    """For a test in which the transport matters."""
-    return request.param
-
-
-@pytest.fixture(params=["plain", pytest.param("agent", marks=pytest.mark.full)])
-def any_transport(request):
-    """For a test of logic that all transports share; `make test` tries only one."""
+    """For a test that `make test` runs through both transports."""
     return request.param

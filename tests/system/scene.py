@@ -4,6 +4,7 @@ import json
 import shlex
 from pathlib import Path
 
+import pytest
 import tomlkit
 
 from lpreserver.replication.state import FULL_RIGHTS, MINIMAL_RIGHTS
@@ -112,6 +113,17 @@ class Scene:
     def assert_same_files(self, source_snapshot, replica_snapshot):
         sums = self.sh(f'checksum "{source_snapshot}"; checksum "{replica_snapshot}"').split()
         assert sums[0] == sums[1]
+
+
+def first_of(names, quick, *others):
+    """Parametrizes a test: `make test` runs the first case, `make test-full` all of them."""
+    cases = [case if isinstance(case, tuple) else (case,) for case in others]
+    slow = [pytest.param(*case, marks=pytest.mark.full) for case in cases]
+    return pytest.mark.parametrize(names, [quick, *slow])
+
+
+agent_first = first_of("transport", "agent", "plain")
+plain_first = first_of("transport", "plain", "agent")
 
 
 def sent(report):

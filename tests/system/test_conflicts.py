@@ -1,10 +1,9 @@
 """Source and replica disagree: nothing is lost, and `resolve` carries on."""
 
-import pytest
-
-from tests.system.scene import said, sent, sent_bytes
+from tests.system.scene import agent_first, first_of, plain_first, said, sent, sent_bytes
 
 
+@plain_first
 def test_r1_a_snapshot_made_on_the_replica_is_kept(scene, transport):
     scene.connect(transport)
     scene.sh("zfs create $S/changed; zfs snapshot -r $S@1")
@@ -22,7 +21,7 @@ def test_r1_a_snapshot_made_on_the_replica_is_kept(scene, transport):
     assert "@by-hand" in said(report["failures"])
 
 
-@pytest.mark.parametrize("rights", ["minimal", "full"])
+@first_of("rights", "full", "minimal")
 def test_r2_a_rollback_stops_the_dataset_until_the_history_is_kept_aside(scene, rights):
     scene.connect("plain", rights)
     scene.sh(
@@ -53,7 +52,7 @@ def test_r2_a_rollback_stops_the_dataset_until_the_history_is_kept_aside(scene, 
     assert sent_bytes(scene.replicate()) < 1 << 20
 
 
-@pytest.mark.parametrize(("transport", "rights"), [("agent", "minimal"), ("plain", "full")])
+@first_of(("transport", "rights"), ("plain", "full"), ("agent", "minimal"))
 def test_r3_a_modified_replica_is_rolled_back_only_on_request(scene, transport, rights):
     scene.connect(transport, rights)
     scene.sh("fill $S 1K; zfs snapshot $S@1")
@@ -86,8 +85,9 @@ def test_a_diverged_history_is_shown_and_can_be_discarded_with_minimal_rights(sc
     scene.assert_mirrored()
 
 
-def test_r4_unrelated_datasets_are_never_overwritten(scene, any_transport):
-    scene.connect(any_transport, "full")
+@agent_first
+def test_r4_unrelated_datasets_are_never_overwritten(scene, transport):
+    scene.connect(transport, "full")
     scene.sh("zfs create $S/again; zfs snapshot -r $S@1")
     scene.replicate()
     old = scene.snapshots(scene.replica)["/again@1"]
@@ -109,8 +109,9 @@ def test_r4_unrelated_datasets_are_never_overwritten(scene, any_transport):
     assert scene.datasets(scene.replica) == ["", "/again", "/early"]
 
 
-def test_r5_a_clash_of_names_destroys_neither(scene, any_transport):
-    scene.connect(any_transport)
+@plain_first
+def test_r5_a_clash_of_names_destroys_neither(scene, transport):
+    scene.connect(transport)
     scene.sh("zfs snapshot $S@x")
     scene.replicate()
     old = scene.snapshots(scene.replica)
@@ -124,7 +125,7 @@ def test_r5_a_clash_of_names_destroys_neither(scene, any_transport):
     assert scene.snapshots(scene.replica) == old | scene.snapshots(scene.source)
 
 
-@pytest.mark.parametrize("rights", ["minimal", pytest.param("full", marks=pytest.mark.full)])
+@first_of("rights", "minimal", "full")
 def test_init_keeps_the_old_replica(scene, rights):
     scene.connect("plain", rights)
     scene.sh("zfs snapshot $S@1; lpreserver replicate init $S")

@@ -1,8 +1,6 @@
 """Cut links, killed processes, power cuts and refused logins."""
 
-import pytest
-
-from tests.system.scene import said, sent, sent_bytes
+from tests.system.scene import agent_first, first_of, plain_first, said, sent, sent_bytes
 
 MIB = 1 << 20
 
@@ -29,7 +27,8 @@ def test_a_cut_link_is_retried_and_resumed_in_the_same_run(scene, transport):
     scene.assert_same_files("$S@1", "$R@1")
 
 
-@pytest.mark.parametrize("first_copy", [True, pytest.param(False, marks=pytest.mark.full)])
+@first_of("first_copy", True, False)
+@plain_first
 def test_r7_a_dead_token_is_discarded_and_the_run_goes_on(scene, transport, first_copy):
     scene.connect(transport)
     if not first_copy:
@@ -46,6 +45,7 @@ def test_r7_a_dead_token_is_discarded_and_the_run_goes_on(scene, transport, firs
     scene.assert_mirrored()
 
 
+@agent_first
 def test_r8_retention_spares_the_snapshot_in_flight_and_the_base(scene, transport):
     scene.configure(schedule=[scene.schedule(keep=1)], target=[scene.route(transport)])
     scene.sh(
@@ -62,9 +62,7 @@ def test_r8_retention_spares_the_snapshot_in_flight_and_the_base(scene, transpor
     assert_resumed(scene, scene.replicate(), 20 * MIB)
 
 
-@pytest.mark.parametrize(
-    "kill", ["kill -9 $run", pytest.param("pkill -9 --uid backupuser", marks=pytest.mark.full)]
-)
+@first_of("kill", "kill -9 $run", "pkill -9 --uid backupuser")
 def test_r13_a_killed_run_leaves_nothing_behind_and_is_resumed(scene, transport, kill):
     scene.connect(transport)
     scene.sh("zfs set compression=off $S; fill $S 20M; zfs snapshot $S@1; zfs snapshot $S@2")
@@ -127,6 +125,7 @@ def test_r23_a_refused_login_is_retried(scene):
     scene.assert_mirrored()
 
 
+@plain_first
 def test_r19_a_full_target_stops_one_dataset_and_resumes_later(scene, transport):
     scene.connect(transport)
     scene.sh(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.system.scene import said, sent, sent_bytes
+from tests.system.scene import agent_first, first_of, plain_first, said, sent, sent_bytes
 
 ENCRYPT = """
 echo 'a passphrase' > /root/passphrase
@@ -30,8 +30,9 @@ def test_r6_r20_all_snapshots_arrive_in_their_true_order_whatever_their_names(sc
     assert scene.labels(scene.source) == order
 
 
-def test_r9_a_bookmark_serves_as_base_before_an_older_common_snapshot(scene, any_transport):
-    scene.connect(any_transport)
+@plain_first
+def test_r9_a_bookmark_serves_as_base_before_an_older_common_snapshot(scene, transport):
+    scene.connect(transport)
     scene.sh("for n in 1 2; do fill $S 1K; zfs snapshot $S@$n; done")
     scene.replicate()
     scene.sh("zfs destroy $S@2; fill $S 1K; zfs snapshot $S@3")
@@ -40,7 +41,7 @@ def test_r9_a_bookmark_serves_as_base_before_an_older_common_snapshot(scene, any
     assert (len(scene.bookmarks()), scene.held()) == (1, [])
 
 
-@pytest.mark.parametrize("transport", ["agent", "plain", "local"])
+@first_of("transport", "plain", "agent", "local")
 def test_r15_volumes_arrive_and_stay_closed(scene, transport):
     scene.connect(transport, "full")
     scene.sh(
@@ -63,6 +64,7 @@ def test_r15_volumes_arrive_and_stay_closed(scene, transport):
     )
 
 
+@plain_first
 def test_r16_an_adopted_replica_keeps_its_choice_of_large_blocks(scene, transport):
     scene.connect(transport)
     scene.sh(
@@ -84,6 +86,7 @@ def test_r16_an_adopted_replica_keeps_its_choice_of_large_blocks(scene, transpor
         assert int(scene.sh(stat)) == block_size
 
 
+@agent_first
 def test_r17_encrypted_data_only_travels_raw(scene, transport):
     scene.connect(transport)
     scene.sh(
@@ -114,6 +117,7 @@ def test_r17_encrypted_data_only_travels_raw(scene, transport):
     scene.assert_mirrored()
 
 
+@agent_first
 def test_r18_placeholders_inherit_the_encryption_of_the_target(scene, transport):
     scene.sh(f"{ENCRYPT}\nzfs destroy $B; encrypted $B")
     scene.connect(transport)

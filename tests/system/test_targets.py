@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from tests.system.scene import said
+from tests.system.scene import agent_first, plain_first, said
 
 ADD = "lpreserver replicate add backupsys backupuser 22 $S $B"
 
@@ -23,8 +23,8 @@ def record_of(scene, snapshot):
     return json.loads(zlib.decompress(base64.b64decode(text)))
 
 
-def test_add_prints_the_commands_that_are_missing(scene, any_transport):
-    transport = any_transport
+@plain_first
+def test_add_prints_the_commands_that_are_missing(scene, transport):
     scene.sh(
         """
         zpool destroy old 2> /dev/null || true
@@ -103,6 +103,7 @@ def test_a_target_with_tcsh_and_no_agent_works_after_a_key_exchange(scene):
     assert "has changed" in said(scene.replicate(ok=False)["failures"])
 
 
+@agent_first
 def test_each_restore_point_has_its_record(scene, transport):
     scene.connect(transport)
     awkward = "two  words\ttab\nline $(touch /tmp/ran) 'quote' ü"
@@ -135,6 +136,7 @@ def test_each_restore_point_has_its_record(scene, transport):
     scene.sh("test ! -e /tmp/ran")
 
 
+@plain_first
 def test_a_target_is_pruned_only_by_its_own_retention(scene, transport):
     scene.connect(transport)
     scene.sh(
@@ -166,7 +168,8 @@ def test_a_target_is_pruned_only_by_its_own_retention(scene, transport):
 
 def test_every_sync_target_is_served_and_removal_takes_only_its_own_marks(scene):
     routes = [scene.route("local", name=name, time="sync") for name in ("lab", "second")]
-    scene.configure(target=[*routes, scene.route("local", name="never")])
+    routes.append(scene.route("local", name="never"))
+    scene.configure(schedule=[scene.schedule(keep=1)], target=routes)
     scene.sh("lpreserver mksnap $S")
     assert scene.datasets(scene.box) == ["", "/lab", "/second"]
     assert "several targets" in scene.fails("lpreserver replicate remove $S")

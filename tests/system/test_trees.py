@@ -2,11 +2,12 @@
 
 import pytest
 
-from tests.system.scene import said, sent, sent_bytes
+from tests.system.scene import agent_first, plain_first, said, sent, sent_bytes
 
 SMALL = 1 << 20
 
 
+@agent_first
 def test_r24_clones_follow_their_origin_and_stay_clones(scene, transport):
     scene.connect(transport)
     scene.sh(
@@ -26,8 +27,9 @@ def test_r24_clones_follow_their_origin_and_stay_clones(scene, transport):
     scene.assert_same_files("$S/a@2", "$R/a@2")
 
 
-def test_a_clone_below_a_dataset_with_large_blocks_stays_a_clone(scene, any_transport):
-    scene.connect(any_transport, "full")
+@plain_first
+def test_a_clone_below_a_dataset_with_large_blocks_stays_a_clone(scene, transport):
+    scene.connect(transport, "full")
     scene.sh(
         """
         zfs create -o recordsize=128K $S/a; fill $S/a 1K
@@ -82,8 +84,9 @@ def test_a_promotion_outside_the_tree_keeps_the_chain(scene):
     assert scene.labels(scene.replica) == ["1", "2"]
 
 
-def test_a_destroyed_dataset_is_kept_and_reported_once(scene, any_transport):
-    scene.connect(any_transport)
+@agent_first
+def test_a_destroyed_dataset_is_kept_and_reported_once(scene, transport):
+    scene.connect(transport)
     scene.sh(
         """
         zfs create -p $S/gone/child; zfs create $S/excluded; zfs snapshot -r $S@1
