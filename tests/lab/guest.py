@@ -19,8 +19,16 @@ EMULATED = [
     *("-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq"),
 ]
 ACCELERATED = ["-accel", "kvm", "-cpu", "host"]
-KERNEL_OPTIONS = "console=ttyS0 quiet mitigations=off net.ifnames=0 oops=panic panic=-1"
+# A kernel that has crashed or locked up ends QEMU, rather than leaving a test to wait.
+KERNEL_OPTIONS = (
+    "console=ttyS0 quiet mitigations=off net.ifnames=0 "
+    "oops=panic sysctl.kernel.panic_on_rcu_stall=1 rcupdate.rcu_cpu_stall_timeout=60 panic=-1"
+)
 BOOT_SECONDS = 400
+
+
+class GuestCrashed(Exception):
+    pass
 
 
 class Guest:
@@ -73,7 +81,7 @@ class Guest:
 
     def attempt(self, script, timeout=600):
         """Runs a bash script, stopping at its first error, and returns the completed process."""
-        return subprocess.run(
+        done = subprocess.run(
             self.ssh(f"set -eo pipefail\n{script}"),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -81,6 +89,15 @@ class Guest:
             timeout=timeout,
             check=False,
         )
+        if done.returncode and self.has_crashed():
+            raise GuestCrashed(self._console()[-4000:])
+        return done
+
+    def has_crashed(self):
+        return "Kernel panic" in self._console()
+
+    def _console(self):
+        return (self.folder / "console").read_text(errors="replace")
 
     def run(self, script, timeout=600):
         """Like `attempt`, but insists on success and returns the output."""
@@ -138,7 +155,7 @@ class Guest:
         deadline = time.monotonic() + BOOT_SECONDS
         while not (self.folder / "ssh").exists():
             if self._qemu.poll() is not None or time.monotonic() > deadline:
-                console = (self.folder / "console").read_text(errors="replace")
+                console = self._console()
                 # Emulation on several threads can trip up a kernel that is patching itself.
                 if "int3" in console and tries > 1:
                     self._power_off()

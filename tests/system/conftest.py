@@ -8,27 +8,35 @@ from tests.system.scene import Scene
 _numbers = count()
 
 
+def prepare(guest):
+    guest.run(
+        """
+        zpool create tank /dev/disk/by-id/virtio-scratch1
+        zpool create -m none backup /dev/disk/by-id/virtio-scratch2
+        # Only the tests of cron want jobs to start by themselves.
+        systemctl disable --now cron
+        sync
+        """
+    )
+
+
 @pytest.fixture(scope="session")
 def guest():
     with Guest() as started:
-        started.run(
-            """
-            zpool create tank /dev/disk/by-id/virtio-scratch1
-            zpool create -m none backup /dev/disk/by-id/virtio-scratch2
-            # Only the tests of cron want jobs to start by themselves.
-            systemctl disable --now cron
-            sync
-            """
-        )
+        prepare(started)
         yield started
 
 
 @pytest.fixture
 def scene(guest):
+    if guest.has_crashed():
+        guest.__exit__()
+        prepare(guest.__enter__())
     scene = Scene(guest, f"t{next(_numbers)}")
     yield scene
     # Many leftover datasets would slow down every later reboot and listing.
-    guest.attempt(f"zfs destroy -R {scene.source} & zfs destroy -R {scene.box}; wait")
+    if not guest.has_crashed():
+        guest.attempt(f"zfs destroy -R {scene.source} & zfs destroy -R {scene.box}; wait")
 
 
 @pytest.fixture(params=["agent", "plain"])
