@@ -51,12 +51,13 @@ def plan_expiry(
     doomed = []
     for name, replica in pairs.items():
         present = {snapshot.guid for snapshot in replica.snapshots}
-        lineage = history.lineage(source.tree[name])
-        base = next((version.guid for version in lineage if version.guid in present), None)
+        base, _ = history.since(source.tree[name], present)
+        if base is None:
+            continue
         doomed += [
             snapshot.name
-            for snapshot in (expired_in(name) if base else [])
-            if snapshot.guid not in (base, replica.snapshots[-1].guid)
+            for snapshot in expired_in(name)
+            if snapshot.guid not in (base.guid, replica.snapshots[-1].guid)
             and snapshot.guid not in needed
             and snapshot.name not in origins
             and snapshot.label not in tree_wide

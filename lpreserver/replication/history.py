@@ -1,6 +1,6 @@
 """The ancestry of the source's datasets."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from operator import attrgetter
 
 from zfscore.model import Dataset, Tree, Version
@@ -40,6 +40,18 @@ class History:
             seen.add(origin.dataset)
             dataset = self._tree[origin.dataset]
             yield from (v for v in reversed(self.own(dataset)) if v.txg <= origin.txg)
+
+    def since(
+        self, dataset: Dataset, present: Collection[int]
+    ) -> tuple[Version | None, list[Version]]:
+        """The newest version whose GUID is `present`, and the snapshots after it."""
+        newer: list[Version] = []
+        for version in self.lineage(dataset):
+            if version.guid in present:
+                return version, newer[::-1]
+            if not version.is_bookmark:
+                newer.append(version)
+        return None, newer[::-1]
 
     def _own_versions(self, dataset: Dataset) -> list[Version]:
         # A clone can have a bookmark of its origin, which is still the origin's history.

@@ -1,7 +1,7 @@
 """Decides what to send. It reads neither pool nor clock, and plans no destruction."""
 
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
@@ -94,7 +94,7 @@ class _Planner:
 
     def _continue(self, dataset: Dataset, replica: Dataset) -> None:
         present = {snapshot.guid: snapshot for snapshot in replica.snapshots}
-        base, pending = self._since(dataset, present)
+        base, pending = self._history.since(dataset, present)
         if base is None:
             self._stop(Conflict("no-base", dataset, replica))
             return
@@ -139,7 +139,7 @@ class _Planner:
             self._finish_first_copy(dataset, replica)
             return
         origins = self._whereabouts.open_to(dataset)
-        base, newer = self._since(dataset, origins)
+        base, newer = self._history.since(dataset, origins)
         pending = [snapshot for snapshot in newer if snapshot.dataset == dataset.name]
         if not pending:
             return
@@ -170,18 +170,6 @@ class _Planner:
         # ZFS kept the properties that the first attempt gave it.
         transfer = Transfer(dataset, replica.name, (), large, True, {}, replica.origin)
         self._add(transfer, [step, *_chain(step.snapshot, later)])
-
-    def _since(
-        self, dataset: Dataset, present: Collection[int]
-    ) -> tuple[Version | None, list[Version]]:
-        """The newest version whose GUID is `present`, and the snapshots after it."""
-        newer: list[Version] = []
-        for version in self._history.lineage(dataset):
-            if version.guid in present:
-                return version, newer[::-1]
-            if not version.is_bookmark:
-                newer.append(version)
-        return None, newer[::-1]
 
     def _blocker(self, dataset: Dataset, base: Version | None) -> str | None:
         """A stopped dataset that this one would have to go below, or be a clone of."""
