@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lpreserver.config.model import FILE, Config
 from lpreserver.config.read import load
-from lpreserver.files import replace_file
+from zfscore.files import ensure_file
 from zfscore.locks import locked
 from zfscore.shell import SYSTEM_PATH
 
@@ -44,8 +44,8 @@ def install(config: Config) -> None:
     text = render(config, sys.executable)
     if not text:
         CRON_FILE.unlink(missing_ok=True)
-    elif not CRON_FILE.exists() or CRON_FILE.read_text() != text:
-        replace_file(CRON_FILE, text)
+    else:
+        ensure_file(CRON_FILE, text)
 
 
 def refresh() -> None:

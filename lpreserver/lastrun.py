@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lpreserver import log
-from lpreserver.files import replace_file
 from zfscore.errors import Problem
+from zfscore.files import replace_file
 
 FOLDER = Path("/var/lib/lpreserver")
 FORMAT_VERSION = 1

@@ -1,16 +1,15 @@
 """The names of scheduled snapshots, and which of them have expired."""
 
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from zfscore.model import Version
+from zfscore.names import SCHEDULED_LABEL
 
 Keep: TypeAlias = int | Literal["auto"]
 
-_SCHEDULED = re.compile(r"auto-(\d{4})" + r"-(\d\d)" * 5, re.ASCII)
 _HOUR, _DAY = 3600, 86400
 # Up to each age, `auto` keeps the newest snapshot among those whose names start alike.
 _THINNING = (
@@ -28,7 +27,7 @@ def stamped(prefix: str, now: float) -> str:
 @lru_cache(maxsize=4096)
 def scheduled_time(label: str) -> float | None:
     """When a scheduled snapshot was taken; None for every other name."""
-    if match := _SCHEDULED.fullmatch(label):
+    if match := SCHEDULED_LABEL.fullmatch(label):
         year, month, day, hour, minute, second = map(int, match.groups())
         try:
             return datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()

@@ -8,6 +8,11 @@ def tag_for(target_id: str) -> str:
     return _PREFIX + target_id
 
 
+def lock_for(tag: str) -> str:
+    """The lock that a replication has while it runs. Without it, its holds are idle."""
+    return f"route-{tag.removeprefix(_PREFIX)}"
+
+
 def bookmark_prefix(target_id: str, container_guid: int) -> str:
     """Backup disks that take turns under one pool name each need their own chain."""
     return f"{tag_for(target_id)}-{container_guid & 0xFFFF:04x}-"

@@ -38,6 +38,7 @@ def _library() -> ctypes.CDLL:
             "zfs_name_to_prop": (c_int, c_char_p),
             "zfs_prop_string_to_index": (c_int, c_int, c_char_p, POINTER(c_uint64)),
             "zfs_prop_set_list": (c_int, c_void_p, c_void_p),
+            "zfs_clone": (c_int, c_void_p, c_char_p, c_void_p),
             "zfs_get_user_props": (c_void_p, c_void_p),
             "zfs_prop_get": (
                 *(c_int, c_void_p, c_int, c_char_p, c_size_t),
@@ -82,6 +83,13 @@ def set_properties(name: str, properties: Mapping[str, str]) -> None:
     with _opened(name) as (session, handle), nvlist.packed(properties) as packed:
         if _library().zfs_prop_set_list(handle, packed):
             raise _failure(session, f"{', '.join(properties)} could not be set on {name}.")
+
+
+def clone(snapshot: str, name: str, properties: Mapping[str, str]) -> None:
+    """Mounts nothing. Unlike libzfs_core's, this clone takes properties as users spell them."""
+    with _opened(snapshot) as (session, handle), nvlist.packed(properties) as packed:
+        if _library().zfs_clone(handle, name.encode(), packed):
+            raise _failure(session, f"{snapshot} could not be cloned as {name}.")
 
 
 def get_properties(name: str, keys: Iterable[str]) -> dict[str, str]:

@@ -113,3 +113,9 @@ def no_such_dataset(name: str) -> Problem:
         "It was renamed or destroyed, or its pool is not imported.",
         "List the datasets with: zfs list",
     )
+
+
+def origins_in(pool: str) -> dict[str, str]:
+    """The origin of each clone in a pool."""
+    datasets = list_tree([pool], ["origin"], history=False).values()
+    return {dataset.name: dataset.origin for dataset in datasets if dataset.origin}

@@ -37,6 +37,9 @@ def _library() -> ctypes.CDLL:
             "lzc_exists": (c_int, text),
             "lzc_snapshot": (c_int, c_void_p, c_void_p, _OUT),
             "lzc_destroy_snaps": (c_int, c_void_p, c_int, _OUT),
+            "lzc_destroy": (c_int, text),
+            "lzc_rename": (c_int, text, text),
+            "lzc_promote": (c_int, text, text, c_int),
             "lzc_bookmark": (c_int, c_void_p, _OUT),
             "lzc_destroy_bookmarks": (c_int, c_void_p, _OUT),
             "lzc_hold": (c_int, c_void_p, c_int, _OUT),
@@ -77,6 +80,23 @@ def destroy_snapshots(names: Iterable[str]) -> Refused:
         batch = dict.fromkeys(ordered[start : start + _DESTROY_BATCH])
         refused |= _batch(batch, lambda n, e: _library().lzc_destroy_snaps(n, False, e))
     return refused
+
+
+def destroy(dataset: str) -> None:
+    """Destroys a dataset that has no snapshots and no children, and is not mounted."""
+    if code := _library().lzc_destroy(dataset.encode()):
+        raise ZfsError(f"{dataset} was not destroyed.", code)
+
+
+def rename(dataset: str, new_name: str) -> None:
+    """Renames a dataset with all below it. What is mounted stays mounted."""
+    if code := _library().lzc_rename(dataset.encode(), new_name.encode()):
+        raise ZfsError(f"{dataset} was not renamed.", code)
+
+
+def promote(clone: str) -> None:
+    if code := _library().lzc_promote(clone.encode(), None, 0):
+        raise ZfsError(f"{clone} was not promoted.", code)
 
 
 def bookmark(snapshots_by_bookmark: Mapping[str, str]) -> Refused:

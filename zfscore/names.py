@@ -7,6 +7,8 @@ from zfscore.errors import Problem
 
 MAX_LENGTH = 255
 MAX_DEPTH = 50
+# What the suite calls its scheduled snapshots.
+SCHEDULED_LABEL = re.compile(r"auto-(\d{4})" + r"-(\d\d)" * 5, re.ASCII)
 
 _PART = r"(?!\.\.?(?:[/@]|\Z))[A-Za-z0-9_.: -]+"
 _LABEL = re.compile(_PART)

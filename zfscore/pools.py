@@ -1,9 +1,12 @@
 """A pool's properties, features and devices."""
 
+import re
 from typing import NamedTuple
 
 from zfscore.listing import rows
 from zfscore.shell import LOCAL, Command, run
+
+_CLASS_HEADING = re.compile(r"(dedup|special|logs|cache|spare) +-")
 
 
 class Pool(NamedTuple):
@@ -49,6 +52,23 @@ def capacities() -> dict[str, int]:
 
 def devices_command(pool: str) -> Command:
     return ["zpool", "status", "-P", pool]
+
+
+def pool_members() -> dict[str, str]:
+    """The pool of each device in an imported pool."""
+    members, pool = {}, ""
+    for line in run(LOCAL, "zpool", "list", "-HPLv", "-o", "name").splitlines():
+        name = line.strip().split("\t")[0]
+        if name.startswith("/"):
+            members[name] = pool
+        elif not line[0].isspace() and not _CLASS_HEADING.match(line):
+            pool = name
+    return members
+
+
+def importable_pools() -> list[str]:
+    # It fails when there are none.
+    return re.findall(r"(?m)^ *pool: (.*)$", LOCAL.run_all([["zpool", "import"]])[0].output)
 
 
 def parse_devices(output: str) -> list[Device]:

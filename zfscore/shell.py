@@ -1,9 +1,10 @@
-"""Running `zfs` and `zpool`, here or through any other `Shell`."""
+"""Running `zfs`, `zpool` and other programs, here or through any other `Shell`."""
 
 import os
 import shlex
+import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from zfscore.errors import Problem, ZfsError
@@ -33,21 +34,34 @@ class Shell(Protocol):
 
 class LocalShell:
     def run_all(self, commands: Sequence[Command]) -> list[Outcome]:
-        return in_parallel(self._run, commands, 8)
+        return in_parallel(attempt, commands, 8)
 
-    def _run(self, command: Command) -> Outcome:
-        path = f"{os.environ.get('PATH', os.defpath)}:{SYSTEM_PATH}"
-        try:
-            done = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                env={**os.environ, "LC_ALL": "C", "PATH": path},
-                check=False,
-            )
-        except FileNotFoundError:
+
+def environment() -> dict[str, str]:
+    path = f"{os.environ.get('PATH', os.defpath)}:{SYSTEM_PATH}"
+    return {**os.environ, "LC_ALL": "C", "PATH": path}
+
+
+def attempt(command: Command, text: str = "", variables: Mapping[str, str] = {}) -> Outcome:
+    """Runs a command here, with `text` as its input."""
+    try:
+        done = subprocess.run(
+            command,
+            input=os.fsencode(text),
+            capture_output=True,
+            env=variables or environment(),
+            check=False,
+        )
+    except FileNotFoundError:
+        if command[0] in ("zfs", "zpool"):
             raise not_installed(f"`{command[0]}`") from None
-        return Outcome(done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
+        raise Problem(f"The program `{command[0]}` is not installed.") from None
+    return Outcome(done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
+
+
+def feed(command: Command, text: str) -> str:
+    """Runs a command that must succeed. Unlike arguments, its input is hidden from other users."""
+    return attempt(command, text).checked(command)
 
 
 LOCAL = LocalShell()
@@ -63,3 +77,11 @@ def not_installed(missing: str) -> Problem:
         f"{missing} was not found.",
         "On Debian: apt install zfs-dkms zfsutils-linux",
     )
+
+
+def is_installed(program: str) -> bool:
+    return bool(shutil.which(program, path=environment()["PATH"]))
+
+
+def options(flag: str, properties: Mapping[str, str]) -> list[str]:
+    return [word for key, value in properties.items() for word in (flag, f"{key}={value}")]

@@ -5,20 +5,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lpreserver.cli.common import (
+from lpreserver.cli.common import dataset_argument, load_config
+from lpreserver.cli.routes import host_argument, one_route, route_that_carries
+from zfscore.errors import Problem
+from zfscore.terminal import (
     confirm,
     counted,
-    dataset_argument,
     dry_run_option,
     echo_warnings,
     finish,
-    load_config,
     require_root,
     size_text,
     yes_option,
 )
-from lpreserver.cli.routes import host_argument, one_route, route_that_carries
-from zfscore.errors import Problem
 
 if TYPE_CHECKING:
     from lpreserver.config.model import Config, Route

@@ -3,23 +3,20 @@
 import click
 
 from lpreserver.cli import repair
-from lpreserver.cli.common import (
-    RULE,
-    dataset_argument,
-    dataset_name,
+from lpreserver.cli.common import RULE, dataset_argument, dataset_name, load_config
+from lpreserver.cli.excludes import add_exclude_commands
+from lpreserver.cli.routes import host_argument, one_route, routes_of
+from lpreserver.cli.schedules import warn_without_cron
+from zfscore.errors import Problem
+from zfscore.terminal import (
     dry_run_option,
     echo_json,
     echo_warnings,
     finish,
     json_option,
-    load_config,
     require_root,
     size_text,
 )
-from lpreserver.cli.excludes import add_exclude_commands
-from lpreserver.cli.routes import host_argument, one_route, routes_of
-from lpreserver.cli.schedules import warn_without_cron
-from zfscore.errors import Problem
 
 _NO_ISCSI = Problem(
     "iSCSI targets are not supported.",

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lpreserver.cli.common import counted, echo_warnings, size_text
 from lpreserver.replication.report import Report, Watcher
 from zfscore.errors import Problem
+from zfscore.terminal import counted, echo_warnings, size_text
 
 if TYPE_CHECKING:
     from lpreserver.config.model import Config, Route

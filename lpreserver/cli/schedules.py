@@ -2,21 +2,18 @@
 
 import click
 
-from lpreserver.cli.common import (
-    RULE,
+from lpreserver.cli.common import RULE, dataset_argument, dataset_name, load_config
+from lpreserver.cli.excludes import add_exclude_commands
+from zfscore.errors import Problem
+from zfscore.terminal import (
     confirm,
-    dataset_argument,
-    dataset_name,
     echo_json,
     echo_problem,
     echo_warnings,
     json_option,
-    load_config,
     require_root,
     yes_option,
 )
-from lpreserver.cli.excludes import add_exclude_commands
-from zfscore.errors import Problem
 
 
 class _EitherOrder(click.Group):

@@ -4,15 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lpreserver.cli.common import (
-    RULE,
-    echo_json,
-    echo_warnings,
-    json_option,
-    load_config,
-    require_root,
-)
+from lpreserver.cli.common import RULE, load_config
 from zfscore.errors import Problem
+from zfscore.terminal import echo_json, echo_warnings, json_option, require_root
 
 if TYPE_CHECKING:
     from lpreserver.status import Status

@@ -5,23 +5,20 @@ import shlex
 import click
 
 from lpreserver.cli import schedules
-from lpreserver.cli.common import (
-    RULE,
+from lpreserver.cli.common import RULE, dataset_argument, load_config, recursive_option
+from lpreserver.cli.take import create, label_of, scope_of
+from zfscore.errors import Problem
+from zfscore.terminal import (
     confirm,
     counted,
-    dataset_argument,
     dry_run_option,
     echo_json,
     echo_warnings,
     finish,
     json_option,
-    load_config,
-    recursive_option,
     require_root,
     yes_option,
 )
-from lpreserver.cli.take import create, label_of, scope_of
-from zfscore.errors import Problem
 
 
 @click.command()

@@ -5,19 +5,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lpreserver.cli.common import (
+from lpreserver.cli.common import dataset_argument, load_config, recursive_option
+from zfscore.errors import Problem
+from zfscore.terminal import (
     counted,
-    dataset_argument,
     dry_run_option,
     echo_json,
     echo_warnings,
     finish,
     json_option,
-    load_config,
-    recursive_option,
     require_root,
 )
-from zfscore.errors import Problem
 
 if TYPE_CHECKING:
     from lpreserver.config.model import Config, Scope

@@ -18,7 +18,7 @@ from lpreserver.config.model import (
     Schedule,
     short_host_name,
 )
-from lpreserver.files import replace_file
+from zfscore.files import replace_file
 from zfscore.locks import locked
 
 

@@ -14,13 +14,16 @@ from lpreserver.replication.sides import both_sides
 from lpreserver.replication.state import Remote
 from lpreserver.replication.targets.base import LinkLost
 from zfscore.errors import Problem
+from zfscore.holds import lock_for, tag_for
 from zfscore.locks import AlreadyRunning, locked
 
 _LONGEST_PAUSE = 60
 
 
 def route_lock(route: Route) -> AbstractContextManager[None]:
-    return locked(f"route-{route.id}", f"Replication of {route.dataset} to {route.destination}")
+    return locked(
+        lock_for(tag_for(route.id)), f"Replication of {route.dataset} to {route.destination}"
+    )
 
 
 def rehearse(config: Config, route: Route) -> Report:

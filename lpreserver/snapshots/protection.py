@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from zfscore import holds, lzc
-from zfscore.listing import list_tree
+from zfscore.listing import origins_in
 from zfscore.model import Version
 from zfscore.names import pool_of
 
@@ -11,7 +11,7 @@ from zfscore.names import pool_of
 def protected(snapshots: Sequence[Version]) -> dict[str, str]:
     """Why each of the held or cloned ones among `snapshots` must stay."""
     pools = sorted({pool_of(snapshot.dataset) for snapshot in snapshots})
-    clones = {d.origin: d.name for d in list_tree(pools, ["origin"], history=False).values()}
+    clones = {origin: clone for pool in pools for clone, origin in origins_in(pool).items()}
     reasons = {}
     for snapshot in snapshots:
         tags = lzc.holds(snapshot.name)

@@ -2,13 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from lpreserver.snapshots.protection import protected
 from zfscore import lzc
 from zfscore.errors import Problem, ZfsError
 from zfscore.model import Dataset, Version
+from zfscore.mounts import read_mounts, root_dataset
 
 
 class Revert(NamedTuple):
@@ -40,7 +40,7 @@ def plan_revert(datasets: Sequence[Dataset], top: str, label: str) -> list[Rever
 
 
 def check_revert(reverts: Sequence[Revert]) -> None:
-    running = _running_root()
+    running = root_dataset(read_mounts())
     if any(revert.snapshot.dataset == running for revert in reverts):
         raise Problem(
             "Nothing was reverted.",
@@ -61,11 +61,3 @@ def apply_revert(revert: Revert) -> None:
     for name, code in refused.items():
         raise ZfsError(f"{revert.snapshot.dataset} was not reverted: {name} is in the way.", code)
     lzc.rollback(revert.snapshot.dataset, revert.snapshot.name)
-
-
-def _running_root() -> str | None:
-    mounts = (
-        line.split(" ") for line in Path("/proc/self/mounts").read_text("latin-1").split("\n")
-    )
-    roots = (fields[0] for fields in mounts if fields[1:3] == ["/", "zfs"])
-    return next((root.replace(r"\040", " ") for root in roots), None)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from lpreserver.files import replace_file
 from lpreserver.replication.stream import Stream, wide_pipe
 from lpreserver.replication.targets.base import Delivery, properties_file_name
 from lpreserver.replication.targets.commands import CommandTarget
 from zfscore import libzfs, lzc
 from zfscore.errors import why_kept
+from zfscore.files import replace_file
 from zfscore.shell import LOCAL
 from zfscore.threads import Background, in_parallel
 
