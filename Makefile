@@ -1,5 +1,5 @@
 BIN := .venv/bin
-LAB_PACKAGES := debian-archive-keyring e2fsprogs git gpg mmdebstrap openssh-client qemu-system-x86 qemu-utils
+LAB_PACKAGES := debian-archive-keyring e2fsprogs git gpg mmdebstrap openssh-client ovmf qemu-system-x86 qemu-utils
 # Each pytest worker has its own guest.
 SYSTEM_TESTS := $(BIN)/pytest --numprocesses=2 --dist=worksteal tests/system
 

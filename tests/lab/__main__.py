@@ -7,19 +7,26 @@ import sys
 from pathlib import Path
 
 from tests.lab.guest import Guest
+from tests.lab.installed import installed
+from tests.lab.system import System
 
 
 def main():
     parser = argparse.ArgumentParser(prog="tests/lab/run", description=__doc__)
     parser.add_argument("scripts", nargs="*", type=Path, metavar="SCRIPT")
-    scripts = parser.parse_args().scripts
+    parser.add_argument("--system", action="store_true", help="boot a system made by pc-sysinstall")
+    arguments = parser.parse_args()
+    scripts = arguments.scripts
     for script in scripts:
         if not script.exists():
             parser.error(f"{script} does not exist")
     for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
-    with Guest() as guest:
+    with System(installed("plain")) if arguments.system else Guest() as guest:
+        if arguments.system:
+            guest.boot()
+            guest.install_checkout()
         if not scripts:
             return subprocess.call(guest.ssh())
         for number, script in enumerate(scripts):

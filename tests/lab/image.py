@@ -18,17 +18,26 @@ WHEELS = ["click", "lz4", "setuptools", "tomlkit", "tqdm"]
 
 def guest_image():
     """The folder that holds `disk`, `kernel`, `initrd` and `key`."""
+    base = cached("base", _text("base.sh"), _build_base)
+    recipe = f"{base.name} {PROGRAMS} {WHEELS} {_text('tree.sh')} {_text('guest.sh')}"
+    return cached("guest", recipe, lambda out, log: _build_guest(base, out, log))
+
+
+def archive_image():
+    """The folder that holds `media`, a disk with a root archive to install from."""
+    guest = guest_image()
+    recipe = f"{guest.name} {_text('archive.sh')}"
+    return cached("archive", recipe, lambda out, log: _change_tree("archive.sh", guest, out, log))
+
+
+def cached(stage, recipe, build):
+    """The folder that `build` fills, once for each `recipe`."""
     CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        base = _cached("base", (RECIPE / "base.sh").read_text(), _build_base)
-        recipe = f"{base.name} {PROGRAMS} {WHEELS} {(RECIPE / 'guest.sh').read_text()}"
-        return _cached("guest", recipe, lambda out, log: _build_guest(base, out, log))
-
-
-def _cached(stage, recipe, build):
     done = CACHE / f"{stage}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
-    if not done.exists():
+    with (CACHE / f"{stage}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if done.exists():
+            return done
         partial, log_path = CACHE / f"{stage}.partial", CACHE / f"{stage}.log"
         print(f"lab: building the {stage} image, once; see {log_path}", file=sys.stderr)
         if partial.exists():
@@ -40,8 +49,19 @@ def _cached(stage, recipe, build):
             except subprocess.CalledProcessError as error:
                 tail = "\n".join(log_path.read_text(errors="replace").splitlines()[-30:])
                 raise RuntimeError(f"The {stage} image was not built:\n{tail}") from error
+        # Every change to the code outdates the installed systems, and they are large.
+        for outdated in sorted(CACHE.glob(f"{stage}-{'?' * 12}"), key=os.path.getmtime)[:-1]:
+            shutil.rmtree(outdated)
         partial.rename(done)
     return done
+
+
+def _text(recipe):
+    return (RECIPE / recipe).read_text()
+
+
+def _change_tree(recipe, earlier, out, log):
+    _run(log, *AS_ROOT, "unshare", "--mount", "bash", RECIPE / recipe, earlier / "root.tar", out)
 
 
 def _run(log, *command):
@@ -58,4 +78,4 @@ def _build_guest(base, out, log):
     shutil.rmtree(python / "programs/bin")
     for_guest = ["--python-version=3.13", "--platform=manylinux2014_x86_64", "--only-binary=:all:"]
     _run(log, *pip, "download", *for_guest, "--dest", python / "wheels", *WHEELS)
-    _run(log, *AS_ROOT, "unshare", "--mount", "bash", RECIPE / "guest.sh", base / "root.tar", out)
+    _change_tree("guest.sh", base, out, log)

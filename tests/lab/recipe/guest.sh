@@ -1,26 +1,19 @@
 #!/bin/bash
-# Turns the base tar file $1 into a guest in the folder $2: disk image, kernel, initrd and login key.
+# Turns the base tar file $1 into a guest in the folder $2: disk image, kernel, initrd, login key
+# and the tree as root.tar.
 # $2/python holds the Python programs and wheels that Debian does not ship.
 set -euo pipefail
 
 base=$1 out=$2 root=$2/root
-mkdir "$root"
-trap 'umount --recursive --quiet "$root/dev" "$root/proc" || true; rm -rf --one-file-system "$root"' EXIT
-tar --extract --numeric-owner --xattrs --file "$base" --directory "$root"
-mount --types proc proc "$root/proc"
-mount --bind "$root/dev" "$root/dev"
-cp /etc/resolv.conf /etc/hosts "$root/etc/"
-printf '#!/bin/sh\nexit 101\n' > "$root/usr/sbin/policy-rc.d"
-chmod +x "$root/usr/sbin/policy-rc.d"
+source "$(dirname "$0")/tree.sh"
+open_tree "$base"
+touch "$root/etc/hosts"
+apt_get install cron dbus dosfstools fdisk fio git iproute2 lz4 lzop mbuffer nftables pv sanoid \
+    strace tcsh time tzdata zstd \
+    python3-click python3-installer python3-lz4 python3-tomlkit python3-tqdm python3-venv
 
-env -u TMPDIR DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 chroot "$root" bash -euo pipefail <<'GUEST'
-apt-get update
-apt-get install --yes --no-install-recommends \
-    cron dbus fio git iproute2 lz4 lzop mbuffer nftables pv sanoid strace tcsh time tzdata \
-    python3-click python3-installer python3-lz4 python3-tomlkit python3-tqdm python3-venv < /dev/null
+inside <<'GUEST'
 apt-get clean
-rm /usr/sbin/policy-rc.d
-
 echo lab > /etc/hostname
 printf '127.0.0.1 localhost lab backupsys\n' > /etc/hosts
 : > /etc/resolv.conf
@@ -57,5 +50,6 @@ cp "$root"/boot/vmlinuz-* "$out/kernel"
 cp "$root"/boot/initrd.img-* "$out/initrd"
 cp "$root/root/.ssh/id_ed25519" "$out/key"
 umount "$root/dev" "$root/proc"
+pack_tree "$out/root.tar"
 mke2fs -q -t ext4 -d "$root" "$out/disk" 8G
 chown --recursive --reference="$out" "$out/kernel" "$out/initrd" "$out/key" "$out/disk"

@@ -1,0 +1,1 @@
+"""Taking over the boot menu of a system that something else installed."""

@@ -1,0 +1,1 @@
+"""The boot menu, the ESPs and the loader."""

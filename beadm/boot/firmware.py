@@ -1,0 +1,55 @@
+"""UEFI's own list of things to boot."""
+
+import re
+from pathlib import Path
+
+from beadm.boot.script import EFI_LOADER
+from zfscore import disks
+from zfscore.errors import Problem
+from zfscore.shell import LOCAL, run
+
+_SHIM = "\\" + f"{EFI_LOADER}/shimx64.efi".replace("/", "\\")
+_GLOBAL = "8be4df61-93ca-11d2-aa0d-00e098032b8c"
+
+
+def is_uefi() -> bool:
+    return Path("/sys/firmware/efi").exists()
+
+
+def is_secure_boot() -> bool:
+    variable = Path(f"/sys/firmware/efi/efivars/SecureBoot-{_GLOBAL}")
+    # Four bytes of attributes come first.
+    return variable.exists() and variable.read_bytes()[4:] == b"\1"
+
+
+def entries_for(listing: str, partition_uuid: str) -> list[str]:
+    found = re.findall(r"(?m)^Boot([0-9A-F]{4})(.*)", listing)
+    wanted = (partition_uuid.lower(), _SHIM.lower())
+    return [number for number, rest in found if all(part in rest.lower() for part in wanted)]
+
+
+def register(partition_uuid: str) -> str:
+    """Returns the number of the ESP's entry, which is not yet in the boot order if it is new."""
+    if not entries_for(_listing(), partition_uuid):
+        device = disks.by_partition_uuid(partition_uuid).resolve()
+        in_sysfs = Path("/sys/class/block", device.name).resolve()
+        number = (in_sysfs / "partition").read_text().strip()
+        place = ["--disk", f"/dev/{in_sysfs.parent.name}", "--part", number]
+        run(LOCAL, "efibootmgr", "--create-only", *place, "--label", "Lifeboat", "--loader", _SHIM)
+    for entry in entries_for(_listing(), partition_uuid):
+        return entry
+    raise Problem("The firmware did not keep a new boot entry")
+
+
+def boot_first(entries: list[str]) -> None:
+    order = re.search(r"(?m)^BootOrder: (\S+)", _listing())
+    rest = [entry for entry in (order[1].split(",") if order else []) if entry not in entries]
+    run(LOCAL, "efibootmgr", "--bootorder", ",".join(entries + rest))
+
+
+def boot_next(entry: str) -> None:
+    run(LOCAL, "efibootmgr", "--bootnext", entry)
+
+
+def _listing() -> str:
+    return run(LOCAL, "efibootmgr", "--verbose")

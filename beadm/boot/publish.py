@@ -1,0 +1,160 @@
+"""Making every ESP agree with the pool."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from beadm import faults, marks, mounting, records
+from beadm.boot import esp as esps
+from beadm.boot import inventory, script
+from beadm.boot.esp import Esp
+from beadm.boot.menu import Menu
+from beadm.boot.selection import select
+from beadm.boot.update import Update, apply_update, plan_update
+from beadm.model import Environment, System
+from beadm.observe import observe
+from beadm.records import Blob, Inventory
+from zfscore.errors import Problem
+
+OTHER_SYSTEMS = Path("/var/lib/beadm/others.cfg")
+_REPAIR = "Run: beadm doctor --fix"
+
+
+def inspect(environment: Environment, root: Path, *, reread_settings: bool = False) -> Environment:
+    """Records what the environment, which is mounted at `root`, holds now."""
+    found = inventory.take(root, environment.inventory, reread_settings=reread_settings)
+    marks.set_marks(environment, {records.INVENTORY: found.encode()})
+    return environment._replace(inventory=found)
+
+
+def publish(container: str, *, by_bootfs: bool = False, verify: bool = False) -> list[Problem]:
+    """Rewrites the menu on every ESP that is there, or raises. Returns warnings."""
+    with Publisher(observe(container)) as publisher:
+        return publisher.apply(publisher.plan(by_bootfs=by_bootfs, verify=verify))
+
+
+@contextmanager
+def all_esps(system: System) -> Iterator[tuple[list[Esp], list[Problem]]]:
+    """The ESPs that could be mounted, and the errors of those that are there but could not."""
+    with ExitStack() as stack:
+        found, failures = [], []
+        for uuid in filter(esps.is_present, system.esps):
+            try:
+                found.append(stack.enter_context(esps.opened(uuid)))
+            except (Problem, OSError) as error:
+                failures.append(_failure(esps.device_name(uuid), error))
+        yield found, failures
+
+
+class Publisher(ExitStack):
+    """Keeps the ESPs, and the environments whose kernels they lack, mounted."""
+
+    def __init__(self, system: System) -> None:
+        super().__init__()
+        self.system = system
+        self._roots: dict[str, Path] = {}
+        self.esps, self.failures = self.enter_context(all_esps(system))
+
+    def plan(self, *, by_bootfs: bool = False, verify: bool = False) -> list[Update]:
+        if not self.esps:
+            absent = Problem("The boot menu cannot be updated", "No ESP is connected.", _REPAIR)
+            raise [*self.failures, absent][0]
+        self._inspect([e for e in self.system.environments if not e.inventory])
+        while True:
+            updates = [self._plan_one(esp, by_bootfs, verify) for esp in self.esps]
+            missing = {blob for update in updates for blob in update.missing}
+            # Files may have changed since they were recorded, so a source is inspected first.
+            sources = {e.name: e for e in map(self._holder, missing) if e.name not in self._roots}
+            if not sources:
+                return updates
+            self._inspect(list(sources.values()))
+
+    def apply(self, updates: Sequence[Update]) -> list[Problem]:
+        marks.stop_self_mounting(self.system)
+        generations = [_generation(esp) for esp in self.esps]
+        is_changed = any(update.missing or update.files for update in updates)
+        generation = f"set generation={max(generations) + is_changed}\n".encode()
+        for update in updates:
+            try:
+                apply_update(update, self._source)
+                if update.esp.read(script.GENERATION) != generation:
+                    update.esp.write(script.GENERATION, generation)
+            except (Problem, OSError) as error:
+                self.failures.append(_failure(update.esp.device, error))
+        if self.failures:
+            raise self.failures[0]
+
+        crowded = {name for update in updates for name in update.menu.selection.crowded_out}
+        warnings = [absent_warning(uuid) for uuid in self.system.esps if not esps.is_present(uuid)]
+        for environment in self.system.environments:
+            is_out = environment.name in crowded
+            marks.set_marks(environment, {records.CROWDED_OUT: "yes" if is_out else ""})
+        if crowded:
+            warnings.append(
+                Problem(
+                    f"An ESP is full, so its menu leaves out: {', '.join(sorted(crowded))}",
+                    "They can still be activated.",
+                    "Make room with: beadm destroy NAME",
+                )
+            )
+        return warnings
+
+    def _plan_one(self, esp: Esp, by_bootfs: bool, verify: bool) -> Update:
+        menu = Menu(self.system, select(self.system, esp.capacity()), esp.serial, by_bootfs)
+        siblings = [other.serial for other in self.esps if other is not esp]
+        folders = [esp.path / script.EFI_LOADER, *esp.path.glob(f"{script.HOME}/bios-*/grub")]
+        if esp.read("EFI/BOOT/grub.cfg").startswith(script.NOTICE.encode()):
+            folders.append(esp.path / "EFI/BOOT")
+        stub = script.stub(esp.serial, siblings).encode()
+        extra = {str(folder.relative_to(esp.path) / "grub.cfg"): stub for folder in folders}
+        if self.system.running and OTHER_SYSTEMS.exists():
+            extra[script.OTHERS] = OTHER_SYSTEMS.read_bytes()
+        return plan_update(esp, menu, extra, verify=verify)
+
+    def _inspect(self, environments: Sequence[Environment]) -> None:
+        fresh = {}
+        for environment in environments:
+            if not faults.why_unmountable(environment):
+                root = self.enter_context(mounting.opened(self.system, environment))
+                self._roots[environment.name] = root
+                fresh[environment.name] = inspect(environment, root)
+        if fresh:
+            self.system = observe(self.system.container.name)._replace(mounts=self.system.mounts)
+
+    def _holder(self, blob: Blob) -> Environment:
+        holders = [
+            e
+            for e in self.system.environments
+            if not faults.why_unmountable(e) and _version_with(e, blob)
+        ]
+        return max(holders, key=lambda e: (e.name in self._roots, e.dataset == self.system.root))
+
+    def _source(self, blob: Blob) -> Path:
+        holder = self._holder(blob)
+        version, position = _version_with(holder, blob)[0]
+        return inventory.paths(self._roots[holder.name], version)[position]
+
+
+def _version_with(environment: Environment, blob: Blob) -> list[tuple[str, int]]:
+    kernels = (environment.inventory or Inventory()).kernels
+    return [(k.version, k.blobs.index(blob)) for k in kernels if blob in k.blobs]
+
+
+def _generation(esp: Esp) -> int:
+    found = re.search(rb"=(\d+)", esp.read(script.GENERATION))
+    return int(found[1]) if found else 0
+
+
+def _failure(device: str, error: Problem | OSError) -> Problem:
+    if isinstance(error, Problem) and error.try_next:
+        return error
+    return Problem(f"The boot menu on {device} was not updated", str(error), _REPAIR)
+
+
+def absent_warning(partition_uuid: str) -> Problem:
+    return Problem(
+        f"The ESP with PARTUUID {partition_uuid} is not connected",
+        "It is brought up to date at the first boot or change after it returns.",
+        "If its disk has left the pool: beadm doctor --fix",
+    )

@@ -1,0 +1,1 @@
+"""What package tools, the initramfs and systemd call. `files` is installed in each environment."""

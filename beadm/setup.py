@@ -1,0 +1,68 @@
+"""Making the system at / boot through beadm's menu. Installing and adopting both end here."""
+
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+from beadm import marks, records
+from beadm.boot import firmware, inventory, loader, others
+from beadm.boot.publish import Publisher, inspect
+from beadm.hooks import install as hooks
+from beadm.model import Environment, System
+from beadm.observe import hostid, hostid_file, observe
+from zfscore import libzfs
+from zfscore.errors import Problem
+from zfscore.files import replace_file
+
+ROOT = Path("/")
+# Otherwise systemd makes mount units from a list of environments that may be out of date.
+CONTAINER_PROPERTIES = {"org.openzfs.systemd:ignore": "on"}
+
+
+def write_hostid(root: Path, digits: str = "") -> str:
+    digits = digits or f"{1 + secrets.randbelow(0xFFFFFFFF):08x}"
+    replace_file(root / "etc/hostid", bytes.fromhex(digits)[::-1])
+    return digits
+
+
+def equip(root: Path) -> None:
+    hooks.install(root)
+    for version in inventory.versions(root):
+        hooks.rebuild_initrd(root, version)
+
+
+def take_over_menu(
+    system: System, running: Environment, esps: Sequence[str], *, is_adoption: bool
+) -> list[Problem]:
+    """An adoption gets no loader here: it must keep its old one for now."""
+    libzfs.set_properties(system.container.name, CONTAINER_PROPERTIES)
+    inspect(running, ROOT, reread_settings=True)
+    marks.set_default(system, running.dataset)
+    others.find_other_systems()
+    marks.set_marks(
+        system.container,
+        {
+            records.FORMAT: str(records.FORMAT_VERSION),
+            records.ESPS: " ".join(esps),
+            records.HOSTID: (hostid() if is_adoption else hostid_file()) or write_hostid(ROOT),
+            records.ADOPTING: "yes" if is_adoption else "",
+        },
+    )
+    with Publisher(observe(system.container.name)) as publisher:
+        warnings = publisher.apply(publisher.plan())
+        if is_adoption:
+            return warnings
+        loader.update_loaders(publisher.esps)
+        # Now that the loaders' folders exist, they get their stubs.
+        publisher.apply(publisher.plan())
+    return warnings + _register(esps)
+
+
+def _register(esps: Sequence[str]) -> list[Problem]:
+    try:
+        if firmware.is_uefi():
+            firmware.boot_first([firmware.register(uuid) for uuid in esps])
+    except Problem as problem:
+        hint = "Choose the disk in the firmware's boot menu."
+        return [Problem("The firmware took no boot entry", problem.why, hint)]
+    return []

@@ -1,0 +1,1 @@
+"""Booting an environment once, and judging how that went."""

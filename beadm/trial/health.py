@@ -1,0 +1,79 @@
+"""What it means for a system to have come up."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from zfscore.errors import Problem
+from zfscore.shell import LOCAL, attempt, run
+
+CHECKS = Path("etc/beadm/health.d")
+# Each part, and the word by which a user skips it.
+PARTS = {
+    "display manager": "display-manager",
+    "SSH server": "sshd",
+    "network": "network",
+    "default route": "network",
+}
+_UNITS = {
+    "display manager": ["display-manager.service"],
+    "SSH server": ["ssh.service", "ssh.socket"],
+}
+# A display manager that crashes and restarts is active for a moment each time.
+_STEADY_SECONDS = 10
+_CHECK_SECONDS = 20
+_NOT_A_CHECK = re.compile(r"\..*|README.*|.*(~|\.bak|\.dpkg-\w+|\.disabled)")
+
+
+def up_now(steady_for: float = 0) -> list[str]:
+    parts = [part for part, units in _UNITS.items() if _is_any_active(units, steady_for)]
+    links = json.loads(run(LOCAL, "ip", "-json", "address", "show", "up", "scope", "global"))
+    if any("LOWER_UP" in link.get("flags", []) and any(link["addr_info"]) for link in links):
+        parts.append("network")
+    if any(run(LOCAL, "ip", family, "route", "show", "default") for family in ("-4", "-6")):
+        parts.append("default route")
+    return parts
+
+
+def _is_any_active(units: Sequence[str], seconds: float) -> bool:
+    asked = "--property=ActiveState,ActiveEnterTimestampMonotonic"
+    return any(
+        "ActiveState=active" in unit and time.monotonic() - int(since[1]) / 1e6 >= seconds
+        for unit in attempt(["systemctl", "show", asked, *units]).output.split("\n\n")
+        if (since := re.search(r"Monotonic=(\d+)", unit))
+    )
+
+
+def own_checks(root: Path) -> list[Path]:
+    checks = sorted(p for p in (root / CHECKS).glob("*") if not _NOT_A_CHECK.fullmatch(p.name))
+    for check in checks:
+        if not check.is_symlink() and not os.access(check, os.X_OK):
+            raise Problem(
+                f"The health check /{CHECKS / check.name} is not executable",
+                try_next="In the environment that is to be tried, `chmod +x` it or remove it.",
+            )
+    return checks
+
+
+def first_complaint(expected: Sequence[str]) -> str:
+    up = up_now(_STEADY_SECONDS) if expected else []
+    for part in expected:
+        if part not in up:
+            return f"the {part} did not come up"
+    limit = ["timeout", "--kill-after=2", str(_CHECK_SECONDS)]
+    # systemd's own place for units that judge a boot.
+    if attempt([*limit, "systemctl", "start", "boot-complete.target"]).status:
+        return "a unit that boot-complete.target requires failed"
+    return ""
+
+
+def complaint_of(check: Path) -> str:
+    outcome = attempt(["timeout", "--kill-after=2", str(_CHECK_SECONDS), str(check)])
+    if not outcome.status:
+        return ""
+    said = (outcome.output + outcome.errors).strip().rpartition("\n")[2][:200]
+    verdict = "timed out" if outcome.status in (124, 137) else "failed"
+    return f"the health check {check.name} {verdict}" + f" ({said})" * bool(said)

@@ -1,0 +1,1 @@
+"""Installing Debian on ZFS from a configuration file."""

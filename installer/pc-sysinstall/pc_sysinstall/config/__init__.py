@@ -1,0 +1,1 @@
+"""Reading a configuration file. Nothing here looks at the machine."""

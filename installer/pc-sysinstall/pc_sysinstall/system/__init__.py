@@ -1,0 +1,1 @@
+"""Configuring the new system, once its files are in place."""

@@ -1,0 +1,41 @@
+"""Disks with a system on them, made by a script in a guest and cached by all that shaped them."""
+
+import subprocess
+from pathlib import Path
+
+from tests.lab.guest import Guest
+from tests.lab.image import archive_image, cached
+from tests.lab.machine import CHECKOUT, drive
+
+SYSTEMS = Path(__file__).parent / "systems"
+# lpreserver has no part in an installation, and a booted system gets the checkout anew.
+_SOURCES = ("beadm", "grub-theme", "installer/pc-sysinstall/pc_sysinstall", "zfscore")
+_MOST_DISKS = 7
+
+
+def installed(name, media=archive_image):
+    """The folder with the disks `system1`... that `systems/NAME.sh` has written to."""
+    source = media()
+    script = (SYSTEMS / "common.sh").read_text() + (SYSTEMS / f"{name}.sh").read_text()
+    files = (file for folder in _SOURCES for file in sorted((CHECKOUT / folder).rglob("*")))
+    code = [file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc"]
+    return cached(
+        f"system-{name}",
+        f"{source.name} {script} {code}",
+        lambda out, log: _install(script, source, out, log),
+    )
+
+
+def _install(script, source, out, log):
+    disks = [out / f"system{number}" for number in range(1, _MOST_DISKS + 1)]
+    options = drive("media", source / "media", "raw,readonly=on")
+    for disk in disks:
+        with disk.open("wb") as sparse:
+            sparse.truncate(24 << 30)
+        options += drive(disk.name, disk, "raw")
+    with Guest(*options) as guest:
+        command = guest.ssh("-n", f"set -eo pipefail\n{script}\nsync")
+        subprocess.run(command, stdout=log, stderr=log, check=True)
+    for disk in disks:
+        if not disk.stat().st_blocks:
+            disk.unlink()
