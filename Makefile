@@ -1,12 +1,13 @@
 BIN := .venv/bin
 LAB_PACKAGES := debian-archive-keyring e2fsprogs git gpg mmdebstrap openssh-client ovmf qemu-system-x86 qemu-utils
 # Each pytest worker has its own guest.
-SYSTEM_TESTS := $(BIN)/pytest --numprocesses=2 --dist=worksteal tests/system
+IN_GUESTS := $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 .PHONY: test check test-full demo bench setup
 
 test: setup check
-	$(SYSTEM_TESTS) -m 'not full and not two_machines'
+	$(IN_GUESTS) tests/system -m 'not full and not two_machines'
+	$(IN_GUESTS) tests/boot -m 'not full'
 
 check: .venv/ready
 	$(BIN)/ruff check
@@ -16,11 +17,13 @@ check: .venv/ready
 	$(BIN)/pytest tests/unit
 
 test-full: setup check
-	$(SYSTEM_TESTS) -m 'not two_machines'
+	$(IN_GUESTS) tests/system -m 'not two_machines'
 	$(BIN)/pytest tests/system -m two_machines
+	$(IN_GUESTS) tests/boot
 
 demo:
-	tests/lab/run tests/demo.sh
+	tests/lab/run tests/demo/replication.sh
+	tests/lab/run --system tests/demo/break-upgrade.sh tests/demo/be-back.sh
 
 bench: setup
 	$(BIN)/python -m tests.bench $(BENCH)

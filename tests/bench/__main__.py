@@ -1,15 +1,25 @@
-"""`make bench`: runs the benchmark in a fresh guest, and passes its arguments on."""
+"""`make bench [environments | ARGUMENTS OF replication.py]`, each in a fresh guest."""
 
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+from tests.boot.desk import booted
 from tests.lab.guest import Guest
 
-with Guest() as guest:
-    print(
-        f"Guest: 2 processors, {'KVM' if guest.accelerated else 'software emulation'}", flush=True
-    )
-    guest.put(Path(__file__).parent / "replication.py", "/root/replication.py")
-    sys.exit(subprocess.call(guest.ssh(shlex.join(["python3", "replication.py", *sys.argv[1:]]))))
+
+def run_in(machine, script, arguments=()):
+    print(f"{script}: {'KVM' if machine.accelerated else 'software emulation'}", flush=True)
+    machine.put(Path(__file__).parent / script, f"/root/{script}")
+    if status := subprocess.call(machine.ssh("-n", shlex.join(["python3", script, *arguments]))):
+        sys.exit(status)
+
+
+arguments = sys.argv[1:]
+if arguments != ["environments"]:
+    with Guest() as guest:
+        run_in(guest, "replication.py", arguments)
+if arguments in ([], ["environments"]):
+    with booted() as system:
+        run_in(system, "environments.py")

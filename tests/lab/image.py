@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+CHECKOUT = Path(__file__).parents[2]
+INSTALLER = "installer/pc-sysinstall/pc_sysinstall"
 RECIPE = Path(__file__).parent / "recipe"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "zfs-lifeboat"
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
@@ -28,6 +30,21 @@ def archive_image():
     guest = guest_image()
     recipe = f"{guest.name} {_text('archive.sh')}"
     return cached("archive", recipe, lambda out, log: _change_tree("archive.sh", guest, out, log))
+
+
+def generic_image():
+    """Like `archive_image`, but made by the installer itself, and with Debian's usual kernel."""
+    guest, installer = guest_image(), Path(sys.executable).with_name("pc-sysinstall")
+    return cached(
+        "generic",
+        f"{guest.name} {_text('generic.sh')} {code_in(INSTALLER)}",
+        lambda out, log: _change_tree("generic.sh", guest, out, log, installer),
+    )
+
+
+def code_in(*folders):
+    files = (file for folder in folders for file in sorted((CHECKOUT / folder).rglob("*")))
+    return [file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc"]
 
 
 def cached(stage, recipe, build):
@@ -60,8 +77,18 @@ def _text(recipe):
     return (RECIPE / recipe).read_text()
 
 
-def _change_tree(recipe, earlier, out, log):
-    _run(log, *AS_ROOT, "unshare", "--mount", "bash", RECIPE / recipe, earlier / "root.tar", out)
+def _change_tree(recipe, earlier, out, log, *more):
+    _run(
+        log,
+        *AS_ROOT,
+        "unshare",
+        "--mount",
+        "bash",
+        RECIPE / recipe,
+        earlier / "root.tar",
+        out,
+        *more,
+    )
 
 
 def _run(log, *command):

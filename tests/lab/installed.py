@@ -4,12 +4,12 @@ import subprocess
 from pathlib import Path
 
 from tests.lab.guest import Guest
-from tests.lab.image import archive_image, cached
-from tests.lab.machine import CHECKOUT, drive
+from tests.lab.image import INSTALLER, archive_image, cached, code_in
+from tests.lab.machine import drive
 
 SYSTEMS = Path(__file__).parent / "systems"
 # lpreserver has no part in an installation, and a booted system gets the checkout anew.
-_SOURCES = ("beadm", "grub-theme", "installer/pc-sysinstall/pc_sysinstall", "zfscore")
+_SOURCES = ("beadm", "grub-theme", INSTALLER, "zfscore")
 _MOST_DISKS = 7
 
 
@@ -17,11 +17,9 @@ def installed(name, media=archive_image):
     """The folder with the disks `system1`... that `systems/NAME.sh` has written to."""
     source = media()
     script = (SYSTEMS / "common.sh").read_text() + (SYSTEMS / f"{name}.sh").read_text()
-    files = (file for folder in _SOURCES for file in sorted((CHECKOUT / folder).rglob("*")))
-    code = [file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc"]
     return cached(
         f"system-{name}",
-        f"{source.name} {script} {code}",
+        f"{source.name} {script} {code_in(*_SOURCES)}",
         lambda out, log: _install(script, source, out, log),
     )
 

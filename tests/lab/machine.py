@@ -10,9 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.lab.image import CACHE, guest_image
+from tests.lab.image import CACHE, CHECKOUT, guest_image
 
-CHECKOUT = Path(__file__).parents[2]
 SCRATCH_DISKS = {f"scratch{n}": "" for n in range(1, 5)} | {
     "slow": ",throttling.bps-write=10485760"
 }
@@ -60,6 +59,9 @@ class Machine:
             "BatchMode": "yes",
             "LogLevel": "error",
             "ConnectTimeout": 20,
+            # A guest that has restarted answers these with a reset, which ends the connection.
+            "ServerAliveInterval": 3,
+            "ServerAliveCountMax": 200,
             "Port": self._port,
         }
         flags = [f"-o{name}={value}" for name, value in options.items()]

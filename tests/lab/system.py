@@ -72,6 +72,10 @@ class System(Machine):
     def _extras(self):
         return self.options
 
+    def power_on(self):
+        self._read = len(self.console())
+        super().power_on()
+
     def boot(self):
         self.power_on()
         self.await_system()
@@ -80,7 +84,7 @@ class System(Machine):
         """Returns at once, so that a test can watch the console."""
         self._read = len(self.console())
         self.attempt("systemctl reboot")
-        self._login.wait(BOOT_SECONDS)
+        self.expect("reboot: Restarting system")
         self._log_out()
 
     def reboot(self):
@@ -106,9 +110,9 @@ class System(Machine):
         self.run("python3 -m zipfile --extract /run/suite.whl /usr/local/lib/lifeboat")
         self.run("python3 -m compileall -q /usr/local/lib/lifeboat; sync")
 
-    def expect(self, pattern):
+    def expect(self, pattern, seconds=BOOT_SECONDS):
         """Waits for new text on the serial console, and returns all that came before it."""
-        deadline = time.monotonic() + BOOT_SECONDS
+        deadline = time.monotonic() + seconds
         while not (found := re.search(pattern, text := self.console()[self._read :])):
             if time.monotonic() > deadline:
                 raise AssertionError(f"{pattern!r} did not appear after:\n{text[-4000:]}")

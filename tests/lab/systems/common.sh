@@ -19,3 +19,18 @@ runCommand=echo "localhost,127.0.0.1,lab,backupsys $(cat /etc/ssh/ssh_host_ed255
 KEYS
     pc-sysinstall -c /run/install.cfg
 }
+
+# Puts Debian and the suite on the datasets at /mnt, as a guide's reader would.
+unpack_by_hand() {
+    tar --extract --numeric-owner --file /media/debian.tar --directory /mnt
+    local esp
+    esp=$(lsblk -lno PATH,FSTYPE ${DISK}1 | awk '$2 == "vfat" { print $1 }')
+    echo "UUID=$(blkid -o value -s UUID "$esp") /boot/efi vfat defaults 0 0" > /mnt/etc/fstab
+    mount --mkdir "$esp" /mnt/boot/efi
+    for folder in dev proc sys; do mount --rbind --make-rslave /$folder /mnt/$folder; done
+    printf '[Match]\nName=eth0\n[Network]\nDHCP=ipv4\n' > /mnt/etc/systemd/network/lab.network
+    mkdir /mnt/usr/local/lib/lifeboat
+    python3 -m zipfile --extract /opt/*.whl /mnt/usr/local/lib/lifeboat
+    echo /usr/local/lib/lifeboat > /mnt/usr/lib/python3/dist-packages/lifeboat.pth
+    cp /usr/local/bin/beadm /mnt/usr/local/bin/
+}

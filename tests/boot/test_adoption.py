@@ -1,0 +1,84 @@
+"""`beadm init` on systems that were installed by other guides."""
+
+import pytest
+
+from tests.boot.desk import COUNTDOWN, Desk
+from tests.boot.test_disks import both_firmwares, unlock
+from tests.boot.test_trials import assert_falls_back
+from tests.lab.installed import installed
+
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("own_machine")]
+STATE = "zfs list -H -t all -o name,canmount; cat /etc/fstab; find /boot /etc/kernel -type f | sort"
+
+
+def start_from_shell(desk, command):
+    """New firmware knows nothing of an installed loader, and ends up in its shell."""
+    desk.power_on()
+    desk.expect("any other key to continue")
+    desk.type(" ")
+    desk.expect("Shell> ")
+    desk.type(f"fs0:{command}\r")
+
+
+@both_firmwares
+def test_a_system_from_the_openzfs_guide(firmware):
+    with Desk(installed("debian-guide"), firmware) as desk:
+        if firmware == "uefi":
+            start_from_shell(desk, r"\EFI\debian\shimx64.efi")
+            desk.await_system()
+            desk.sh(r"efibootmgr -c -d /dev/vda -p 2 -L debian -l '\EFI\debian\shimx64.efi'")
+        else:
+            desk.boot()
+        desk.install_checkout()
+        before = desk.sh(STATE)
+        assert "beadm init" in desk.refused("beadm create early")
+        assert "Copy /boot into the root dataset" in desk.sh("beadm init --dry-run")
+        assert "Add --yes" in desk.refused("beadm init")
+        assert desk.sh(STATE) == before
+
+        desk.sh("beadm init --yes")
+        desk.reboot()
+        assert "beadm.esp=" in desk.sh("cat /proc/cmdline")
+        assert desk.sh("df --output=source /boot | sed 1d") == "rpool/ROOT/debian\n"
+        assert desk.sh("beadm doctor; systemctl --failed --quiet").endswith("2 ESPs: no problems\n")
+        assert_falls_back(desk, "emergency-mode", default="debian")
+
+        desk.power_off()
+        desk.connected = ["system2"]
+        desk.boot()
+        assert desk.active() == {"debian": "NR"}
+
+
+def test_b13_a_system_made_for_zfsbootmenu():
+    old_loader = r"\EFI\ZBM\VMLINUZ.EFI initrd=\EFI\ZBM\initrd root=zfs:AUTO"
+    old_loader += " console=ttyS0 net.ifnames=0 mitigations=off"
+    with Desk(installed("zfsbootmenu")) as desk:
+        start_from_shell(desk, old_loader)
+        unlock(desk)
+        desk.await_system()
+        desk.install_checkout()
+        before = desk.sh(f"zfs set keylocation=file:///etc/zfs/zroot.key zroot; {STATE}")
+        refusal = desk.refused("beadm init --yes")
+        assert "the key /etc/zfs/zroot.key in its initrd" in refusal
+        assert "zfs set keylocation=prompt zroot" in refusal
+        assert desk.sh(STATE) == before
+
+        desk.sh(
+            """
+            beadm snapshot debian@with-key
+            zfs set keylocation=prompt zroot; rm /etc/zfs/zroot.key; update-initramfs -c -k all
+            beadm init --yes; beadm create -e debian@with-key leaky
+            beadm create next; beadm activate next
+            """
+        )
+        assert "zroot.key in its initrd" in desk.refused("beadm activate leaky")
+        desk.restart()
+        assert "Other loader: ZBM" in desk.expect(COUNTDOWN)
+        unlock(desk)
+        desk.await_system()
+        assert desk.active() == {"next": "NR"}
+        assert "loglevel=4" in desk.sh("cat /proc/cmdline")
+        desk.sh("! grep -rq 'open sesame' /boot/efi/; test -e /boot/efi/EFI/ZBM/VMLINUZ.EFI")
+        assert desk.sh("efibootmgr | sed -n 's/^BootOrder: //p'")[:4] in desk.sh(
+            "efibootmgr | grep Lifeboat"
+        )
