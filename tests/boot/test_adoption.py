@@ -78,7 +78,8 @@ def test_b13_a_system_made_for_zfsbootmenu():
         desk.await_system()
         assert desk.active() == {"next": "NR"}
         assert "loglevel=4" in desk.sh("cat /proc/cmdline")
-        desk.sh("! grep -rq 'open sesame' /boot/efi/; test -e /boot/efi/EFI/ZBM/VMLINUZ.EFI")
+        assert len(desk.sh("ls /boot/efi/lifeboat/kernels").split()) == 2
+        assert desk.offered() == ["next", "debian"]
         assert desk.sh("efibootmgr | sed -n 's/^BootOrder: //p'")[:4] in desk.sh(
             "efibootmgr | grep Lifeboat"
         )

@@ -44,7 +44,7 @@ def test_b12_installing_enrolling_and_falling_back(tmp_path):
         script = (SYSTEMS / "common.sh").read_text() + (SYSTEMS / "plain.sh").read_text()
         printed = desk.sh(script.replace("${DISK}1", "${DISK}2").replace("=tank", "=zroot"))
         password = re.search(r"type the password (\d+)", printed)[1]
-        desk.sh(f"! grep {password} /tmp/.pc-sysinstall/*; sync")
+        desk.sh(f"sync; ! grep {password} /tmp/.pc-sysinstall/*")
 
         desk.power_off()
         desk.connected = ["system2"]

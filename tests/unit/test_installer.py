@@ -156,7 +156,8 @@ def test_datasets_that_hold_the_system_stay_in_the_environment():
 
 
 def test_a_router_goes_with_the_interface_that_reaches_it():
-    more = "netSaveDev=a b\nnetSaveIP_b=10.0.0.2\nnetSaveMask_b=255.0.0.0\nnetSaveDefaultRouter=10.9.9.9"
+    more = "netSaveDev=a b\nnetSaveIP_b=10.0.0.2\nnetSaveMask_b=255.0.0.0\n"
+    more += "netSaveDefaultRouter=10.9.9.9"
     files = network_files(planned(file(more=more))[0].network)
     assert files["70-a.network"].endswith("DHCP=ipv4\nIPv6AcceptRA=yes\n")
     assert files["70-b.network"].endswith("Address=10.0.0.2/8\nGateway=10.9.9.9\n")
