@@ -4,12 +4,14 @@ import secrets
 from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Literal
 
 from beadm import changes, faults, marks, mounting, records
 from beadm.boot.publish import inspect, publish
 from beadm.hooks import install as hooks
 from beadm.model import Environment, System
-from beadm.observe import boot_id, is_booted, observe
+from beadm.notices import BYPASSED
+from beadm.observe import boot_id, is_booted, is_bypassed, observe
 from beadm.records import Trial
 from beadm.session import claimed, require_own_loader, reversible
 from beadm.trial import health
@@ -22,7 +24,7 @@ _POOL_CACHE = Path("etc/zfs/zpool.cache")
 
 def make_default(system: System, name: str) -> list[Problem]:
     with claimed(system.named(name)):
-        system, target, warnings = _prepare(system, name, is_judged=False)
+        system, target, warnings = _prepare(system, name, "default")
         if target.mark(records.UNFINISHED):
             raise Problem(
                 f"Boot environment '{name}' was not activated",
@@ -49,13 +51,14 @@ def boot_once(
     seconds: int | None = None,
     skipped: Collection[str] = (),
 ) -> list[Problem]:
-    if becomes_default and system.named(name) is system.default:
+    wanted = system.named(name)
+    if becomes_default and wanted is system.default and not _better_refuge(system, wanted):
         raise Problem(
             f"Boot environment '{name}' is the default already",
             "A trial of it would have nothing to fall back to.",
         )
     with claimed(system.named(name)):
-        system, target, warnings = _prepare(system, name, is_judged=becomes_default)
+        system, target, warnings = _prepare(system, name, "try" if becomes_default else "once")
         expected = health.up_now() if becomes_default and is_booted(system) else []
         trial = Trial(
             secrets.token_hex(8),
@@ -68,9 +71,24 @@ def boot_once(
             warnings.append(Problem(f"Nothing will restart the machine if '{name}' hangs", _REFIT))
         with reversible(system) as undo:
             _cancel_trials(system, undo, but=target)
+            if becomes_default and (refuge := _better_refuge(system, target)):
+                marks.set_default(system, refuge.dataset, undo)
+                warnings.append(
+                    Problem(
+                        f"'{refuge.name}' is now the default, so that a failed trial returns to it"
+                    )
+                )
             fresh = {records.TRIAL: trial.encode(), records.FAILURE: "", records.AUTOMATIC: ""}
             marks.set_marks(target, fresh, undo)
             return warnings + publish(system.container.name, verify=True)
+
+
+def _better_refuge(system: System, target: Environment) -> Environment | None:
+    """Whoever has picked another environment in the menu may be fleeing the default."""
+    running = system.running
+    if not running or running in (target, system.default) or running.trial:
+        return None
+    return running if is_booted(system) and faults.is_offered(system, running) else None
 
 
 def cancel_trial(system: System) -> list[Problem]:
@@ -89,7 +107,7 @@ _REFIT = "It lacks beadm's hooks. Install beadm in it if need be, then run: bead
 
 
 def _prepare(
-    system: System, name: str, *, is_judged: bool
+    system: System, name: str, way: Literal["default", "once", "try"]
 ) -> tuple[System, Environment, list[Problem]]:
     """Proves that it can boot, and tells it of pools and datasets that came after its time."""
     require_own_loader(system)
@@ -100,9 +118,12 @@ def _prepare(
         target = system.named(name)
         if reason := faults.why_unbootable(system, target):
             raise Problem(refusal, f"It cannot boot: {reason}.", "Try: beadm doctor --fix")
-        if is_judged:
-            if not (faults.usable_kernels(system, target)[0].is_guarded and hooks.has_beadm(root)):
-                raise Problem(refusal, "It could not report that it is healthy.", _REFIT)
+        is_guarded = faults.usable_kernels(system, target)[0].is_guarded
+        can_report = is_guarded and hooks.has_beadm(root)
+        # A guard that hears nothing restarts even a system that works.
+        if not can_report and (way == "try" or (way == "once" and is_guarded)):
+            raise Problem(refusal, "It could not report that it has come up.", _REFIT)
+        if way == "try":
             health.own_checks(root)
         if is_booted(system) and target is not system.running:
             _pass_on_caches(root)
@@ -110,6 +131,10 @@ def _prepare(
     warnings = [
         Problem(f"In '{name}', {fault}", "The menu leaves that one out.") for fault in skipped
     ]
+    if is_bypassed(system) and records.ADOPTING not in system.container.local:
+        warnings.append(Problem("The next boot may ignore this", f"{BYPASSED.capitalize()}."))
+    if (pending := system.on_trial) and pending not in (target, system.running):
+        warnings.append(Problem(f"'{pending.name}' was set to boot next, and no longer is"))
     return system, target, warnings + _left_behind(system, target)
 
 

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from beadm import destroy, records
+from beadm import destroy, packages, records
 from beadm.create import create
 from beadm.model import Environment, System
 from beadm.observe import boot_id, observe
@@ -22,6 +22,9 @@ def keep_before_change(system: System, running: Environment) -> str | None:
         e.mark(records.AUTOMATIC) == mark for e in system.environments
     )
     if is_repeat or not system.setting(records.KEEP):
+        return None
+    # Nor must attempts to repair a broken upgrade push out the system from before it.
+    if packages.is_half_done(Path("/")):
         return None
     name = stamped_name(system, "apt")
     create(system, name, running, properties={records.AUTOMATIC: mark})

@@ -75,9 +75,9 @@ def _diff(snapshot: str, dataset: str) -> Iterator[str]:
             stack.enter_context(mounts.mounted(names.dataset_of(snapshot), folder, "zfs"))
         prefix = next(mount.path for mount in mounts.read_mounts() if mount.source == dataset)
         output = run(LOCAL, "zfs", "diff", "-FH", snapshot, dataset)
-    for _, kind, escaped in rows(output, 3):
+    for change, kind, escaped in rows(output, 3):
         # A folder counts as changed whenever a file in it comes or goes.
-        for path in escaped.split("\t") if kind != "/" else ():
+        for path in escaped.split("\t") if kind != "/" or change == "R" else ():
             raw = re.sub(rb"\\([0-7]{4})", lambda m: bytes([int(m[1], 8)]), path.encode())
             yield "/" + os.fsdecode(raw).removeprefix(prefix).lstrip("/")
 

@@ -119,7 +119,7 @@ def create(
         if is_in_steps:
             _finish(system.container.name, name, finished[records.UNFINISHED])
         with Publisher(observe(system.container.name)) as publisher:
-            warnings = publisher.apply(publisher.plan())
+            warnings = publisher.run()
         if reason := faults.why_unbootable(publisher.system, publisher.system.named(name)):
             warnings.append(
                 Problem(f"'{name}' cannot boot, so it is not in the menu", f"{reason}.")

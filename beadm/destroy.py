@@ -42,13 +42,14 @@ def destroy(
             for clone in removal.promotions:
                 lzc.promote(clone)
         release(releasable)
-        # Promotion has changed them.
+        # After a promotion these are snapshots that were the environment's own.
         origins = [
             libzfs.get_properties(d.name, ["origin"]).get("origin") for d in environment.datasets
         ]
         for dataset in reversed(environment.datasets):
             _destroy_dataset(dataset.name, removal.snapshots)
-    return warnings + _destroy_origins(filter(None, origins), with_origin)
+    asked_for = [d.origin for d in environment.datasets if d.origin and with_origin]
+    return warnings + _destroy_origins(filter(None, origins), asked_for)
 
 
 def _destroy_dataset(dataset: str, snapshots: list[str]) -> None:
@@ -64,12 +65,12 @@ def _destroy_dataset(dataset: str, snapshots: list[str]) -> None:
         _destroy_dataset(dataset, [snapshot.name for snapshot in latecomers])
 
 
-def _destroy_origins(origins: Iterable[str], all_of_them: bool) -> list[Problem]:
-    doomed = [origin for origin in origins if all_of_them or is_automatic(origin)]
+def _destroy_origins(origins: Iterable[str], asked_for: list[str]) -> list[Problem]:
+    doomed = [*asked_for, *filter(is_automatic, origins)]
     return [
         Problem(f"The origin snapshot {name} stays", f"{why_kept(code).capitalize()}.")
         for name, code in lzc.destroy_snapshots(doomed).items()
-        if all_of_them or code != errno.EEXIST
+        if name in asked_for or code != errno.EEXIST
     ]
 
 

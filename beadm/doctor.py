@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from beadm import chroot, destroy, faults, marks, mounting, records
 from beadm.boot import esp as esps
-from beadm.boot import loader
+from beadm.boot import firmware, loader
 from beadm.boot.layout import pool_disks
 from beadm.boot.publish import Publisher, all_esps, inspect, publish
 from beadm.hooks import install as hooks
 from beadm.model import Environment, System
-from beadm.observe import observe
+from beadm.observe import is_bypassed, observe
 from beadm.session import claimed
 from zfscore import disks, libzfs, partitions
 from zfscore.errors import Problem
@@ -138,9 +138,22 @@ def _disks(system: System) -> Iterator[Finding]:
             yield Finding(disk.path, "has no ESP, so the machine cannot boot from it")
     for disk in all_disks:
         for partition in disk.children:
-            if partition.partition_uuid in wanted and not partition.content:
+            if partition.partition_uuid in wanted and not _can_be_read(partition.partition_uuid):
+                # Another installer's ESP may hold other systems' loaders.
+                is_ours = partition.partition_label == partitions.ESP_LABEL or not partition.content
                 repair = partial(partitions.format_esp, partition.partition_uuid)
-                yield Finding(partition.path, "has no file system", repair)
+                yield Finding(
+                    partition.path, "has no usable file system", repair if is_ours else None
+                )
+
+
+def _can_be_read(partition_uuid: str) -> bool:
+    try:
+        with esps.opened(partition_uuid) as esp:
+            esp.kernel_files()
+    except (Problem, OSError):
+        return False
+    return True
 
 
 def _menus(system: System) -> Iterator[Finding]:
@@ -170,6 +183,9 @@ def _loaders(system: System) -> Iterator[Finding]:
         yield Finding("loader", "the machine has not yet started through it; see `beadm init`")
     elif system.running:
         repair = partial(_reinstall_loaders, system)
+        if firmware.is_uefi() and is_bypassed(system) and not firmware.is_first(system.esps):
+            text = "the firmware starts another loader first"
+            yield Finding("firmware", text, partial(firmware.put_first, system.esps))
         with all_esps(system) as (found, _):
             for esp, each in zip(found, loader.loaders(found), strict=True):
                 yield from (Finding(esp.device, fault, repair) for fault in each.faults())
@@ -177,5 +193,9 @@ def _loaders(system: System) -> Iterator[Finding]:
 
 def _reinstall_loaders(system: System) -> None:
     with all_esps(system) as (found, _):
-        loader.update_loaders(found)
+        for each in loader.loaders(found):
+            # A sound loader moves on only from a system that has proved that it boots.
+            if each.faults():
+                each.update_efi(removable=True)
+                each.update_bios()
     publish(system.container.name)

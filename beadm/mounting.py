@@ -71,8 +71,10 @@ def mount(
     with ExitStack() as undo:
         for dataset, place in _places(system, environment):
             (folder / place).mkdir(parents=True, exist_ok=True)
-            mounts.mount(dataset, folder / place, "zfs", mounts.READ_ONLY * read_only)
+            mounts.mount(dataset, folder / place, "zfs")
             undo.callback(mounts.unmount, folder / place)
+        for _, place in _places(system, environment) if read_only else ():
+            mounts.make_read_only(folder / place)
         undo.pop_all()
     return folder
 

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from beadm import faults, records
 from beadm.model import Environment, System
+from beadm.observe import is_bypassed
 from zfscore.terminal import printable
 
+BYPASSED = "the machine has started through another boot loader; see `beadm doctor`"
 _LOGIN_MESSAGE = Path("/run/motd.d/beadm")
 
 
@@ -34,6 +36,8 @@ def notes_on(system: System, environment: Environment) -> list[str]:
         notes += filter(None, [environment.mark(records.LEFT_BEHIND)])
         if records.ADOPTING in system.container.local:
             notes.append("the machine has not yet started through beadm's menu; see `beadm init`")
+        elif is_bypassed(system):
+            notes.append(BYPASSED)
     return notes
 
 

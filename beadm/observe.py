@@ -1,5 +1,6 @@
 """Reading the boot environments from their pool: two processes, however many there are."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 
@@ -113,7 +114,8 @@ def boot_id() -> str:
 
 def is_booted(system: System) -> bool:
     """Whether / is an environment that the machine started, rather than a chroot."""
-    is_chroot = not Path("/proc/1/root").samefile("/")
+    # Only root may look at another process's root, and only root can be in such a chroot.
+    is_chroot = not os.geteuid() and not Path("/proc/1/root").samefile("/")
     return bool(system.running) and not is_chroot and Path("/run/systemd/system").exists()
 
 
@@ -126,3 +128,8 @@ def hostid() -> str:
 def hostid_file() -> str:
     stored = read_or_empty(Path("/etc/hostid"))[:4]
     return stored[::-1].hex() if len(stored) == 4 and any(stored) else ""
+
+
+def is_bypassed(system: System) -> bool:
+    """Whether this boot came through some other loader than beadm's."""
+    return system.is_set_up and not kernel_argument("beadm.esp") and is_booted(system)

@@ -1,6 +1,6 @@
 """The Debian packages of a mounted system."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,16 +16,23 @@ class Difference(NamedTuple):
 
 def installed(root: Path, names: Sequence[str] = ()) -> dict[str, str]:
     """The versions of all fully installed packages, or of those among `names`."""
+    return {
+        name if architecture in ("amd64", "all") else f"{name}:{architecture}": version
+        for status, architecture, name, version in _query(root, names)
+        if status in ("installed", "triggers-pending", "triggers-awaited")
+    }
+
+
+def is_half_done(root: Path) -> bool:
+    return any(row[0] in ("half-installed", "unpacked", "half-configured") for row in _query(root))
+
+
+def _query(root: Path, names: Sequence[str] = ()) -> Iterator[list[str]]:
     columns = "${db:Status-Status}\t${Architecture}\t${Package}\t${Version}\n"
     command = ["dpkg-query", f"--admindir={root / 'var/lib/dpkg'}", "-W", "-f", columns, *names]
     outcome = attempt(command)
     # 1 only says that one of the names is unknown.
-    output = outcome.output if outcome.status == 1 else outcome.checked(command)
-    return {
-        name if architecture in ("amd64", "all") else f"{name}:{architecture}": version
-        for status, architecture, name, version in rows(output, 4)
-        if status in ("installed", "triggers-pending", "triggers-awaited")
-    }
+    return rows(outcome.output if outcome.status == 1 else outcome.checked(command), 4)
 
 
 def is_newer(version: str, than: str) -> bool:

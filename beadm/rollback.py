@@ -32,6 +32,7 @@ def roll_back(system: System, environment: Environment, label: str) -> list[Prob
     with claimed(environment):
         # Half of it rolled back is no system, so it leaves the menu meanwhile.
         marks.set_marks(environment, {records.UNFINISHED: "rollback", records.INVENTORY: ""})
+        publish(system.container.name)
         for dataset in datasets:
             lzc.rollback(dataset, f"{dataset}@{label}")
         marks.clear(environment, records.UNFINISHED)

@@ -38,30 +38,33 @@ def take_over_menu(
     libzfs.set_properties(system.container.name, CONTAINER_PROPERTIES)
     inspect(running, ROOT, reread_settings=True)
     marks.set_default(system, running.dataset)
-    others.find_other_systems()
+    remarks = others.find_other_systems()
     marks.set_marks(
         system.container,
         {
             records.FORMAT: str(records.FORMAT_VERSION),
             records.ESPS: " ".join(esps),
             records.HOSTID: (hostid() if is_adoption else hostid_file()) or write_hostid(ROOT),
-            records.ADOPTING: "yes" if is_adoption else "",
+            records.ADOPTING: ("uefi" if firmware.is_uefi() else "bios") if is_adoption else "",
         },
     )
     with Publisher(observe(system.container.name)) as publisher:
-        warnings = publisher.apply(publisher.plan())
+        warnings = publisher.run()
         if is_adoption:
-            return warnings
+            return remarks + warnings
+        # On a new system, every disk must boot.
+        for warning in warnings:
+            raise warning
         loader.update_loaders(publisher.esps)
         # Now that the loaders' folders exist, they get their stubs.
-        publisher.apply(publisher.plan())
-    return warnings + _register(esps)
+        publisher.run()
+    return remarks + _register(esps)
 
 
 def _register(esps: Sequence[str]) -> list[Problem]:
     try:
         if firmware.is_uefi():
-            firmware.boot_first([firmware.register(uuid) for uuid in esps])
+            firmware.put_first(list(esps))
     except Problem as problem:
         hint = "Choose the disk in the firmware's boot menu."
         return [Problem("The firmware took no boot entry", problem.why, hint)]

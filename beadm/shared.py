@@ -1,4 +1,4 @@
-"""How an upgrade sees /home, /var/log and the like without changing them.
+"""The datasets that all environments share, and how an upgrade sees them without changing them.
 
 Its writes go into overlays. What it newly created there, such as a service's log folder, is
 kept inside the upgraded environment and put in place when that first boots.
@@ -17,13 +17,19 @@ from beadm.model import System
 from zfscore import mounts, names
 from zfscore.shell import LOCAL, run
 
+# Shared by all boot environments, so that going back never takes data with it.
+SHARED = (
+    *("/home", "/root", "/srv", "/etc/lpreserver"),
+    *(f"/var/{name}" for name in ("log", "tmp", "mail", "spool", "www")),
+    *(f"/var/lib/{n}" for n in ("docker", "containers", "libvirt", "lxc", "postgresql", "mysql")),
+)
 ADDITIONS = Path("var/lib/beadm/additions")
 _OVERLAYS = Path("var/lib/beadm/overlays")
 _DISK_FILE_SYSTEMS = ("zfs", "ext4", "xfs", "btrfs")
 # Containers and virtual machines bring hundreds of mounts that no package needs.
 _NOT_SHOWN = re.compile(r"/(run|boot|media|mnt)(/.*)?|/var/(lib/[^/]+|tmp)/.*|.*/\.zfs/.*")
 _SCRATCH = ("/tmp", "/var/tmp")
-_NOT_WORTH_A_WORD = re.compile(r"/var/(log|cache)/.*|/root/\..*")
+_NOT_WORTH_A_WORD = re.compile(r"/var/(log|cache/(apt|man|ldconfig|fontconfig))/.*|/root/\..*")
 
 
 def shared_paths(system: System, table: Sequence[mounts.Mount]) -> list[str]:
@@ -53,12 +59,31 @@ def overlaid(system: System, root: Path) -> Iterator[list[str]]:
             dropped += (
                 p for p in _keep_new(upper, Path(path)) if not _NOT_WORTH_A_WORD.fullmatch(p)
             )
-            if any(upper.iterdir()):
-                kept = root / ADDITIONS / quote(path, safe="")
-                kept.mkdir(mode=0o700, parents=True, exist_ok=True)
-                _add(upper, kept)
+            defer(root, upper, path)
     if paths:
         shutil.rmtree(root / _OVERLAYS)
+
+
+def defer(root: Path, files: Path, shared_path: str) -> None:
+    """Moves `files` to where the first boot of `root` takes them, to add them to `shared_path`."""
+    if any(files.iterdir()):
+        kept = root / ADDITIONS / quote(shared_path, safe="")
+        kept.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _add(files, kept)
+        for entry in files.iterdir():
+            _remove(entry)
+
+
+def _remove(path: Path) -> None:
+    if _is_folder(path):
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+
+
+def _holds_state(folder: Path) -> bool:
+    """New files among a database's present ones would be half of a change."""
+    return folder.is_relative_to("/var/lib") and any(folder.iterdir())
 
 
 def _overlay(lower: Path, root: Path, stack: ExitStack) -> None:
@@ -78,8 +103,7 @@ def _overlay(lower: Path, root: Path, stack: ExitStack) -> None:
 
 def _keep_new(upper: Path, lower: Path) -> Iterator[str]:
     """Removes from `upper` all that would change what exists, and yields those paths."""
-    # New files among a database's present ones would be half of a change.
-    is_state = lower.is_relative_to("/var/lib") and any(lower.iterdir())
+    is_state = _holds_state(lower)
     for entry in list(upper.iterdir()):
         original = lower / entry.name
         if _is_folder(entry) and _is_folder(original):
@@ -88,7 +112,7 @@ def _keep_new(upper: Path, lower: Path) -> Iterator[str]:
                 entry.rmdir()
         elif os.path.lexists(original) or (is_state and not _is_folder(entry)):
             yield str(original)
-            shutil.rmtree(entry) if _is_folder(entry) else entry.unlink()
+            _remove(entry)
 
 
 def put_additions_in_place() -> None:
@@ -100,9 +124,10 @@ def put_additions_in_place() -> None:
 
 def _add(source: Path, target: Path) -> None:
     """Never overwrites, and never follows a link that a user has put in the way."""
+    is_state = _holds_state(target)
     for entry in source.iterdir():
         place = target / entry.name
-        if not os.path.lexists(place):
+        if not os.path.lexists(place) and (_is_folder(entry) or not is_state):
             run(LOCAL, "cp", "--archive", "--no-target-directory", str(entry), str(place))
         elif _is_folder(entry) and _is_folder(place):
             _add(entry, place)

@@ -43,17 +43,14 @@ def last_booted(system: System, but: Environment | None = None) -> Environment |
 
 def refresh(system: System, *, thorough: bool = False, verify: bool = False) -> list[Problem]:
     """Lets the ESPs follow the environment at /. `thorough` does all that update-grub would."""
-    warnings = []
+    warnings: list[Problem] = []
     if system.running:
         inspect(system.running, Path("/"), reread_settings=thorough)
     if thorough:
-        try:
-            others.find_other_systems()
-        except Problem as problem:
-            warnings.append(Problem("The entries for other systems stay as they were", problem.why))
+        warnings += others.find_other_systems()
     system = observe(system.container.name)
     with Publisher(system) as publisher:
-        warnings += publisher.apply(publisher.plan(verify=verify))
+        warnings += publisher.run(verify=verify)
         if may_update_loader(system):
             update_loaders(publisher.esps)
     if running := system.running:
@@ -74,8 +71,7 @@ def may_update_loader(system: System) -> bool:
 
 def _finish_adoption(system: System) -> None:
     if firmware.is_uefi():
-        with all_esps(system) as (esps, _):
-            firmware.boot_first([firmware.register(esp.partition_uuid) for esp in esps])
+        firmware.put_first(system.esps)
     marks.set_marks(system.container, {records.ADOPTING: ""})
 
 

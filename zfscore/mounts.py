@@ -13,7 +13,7 @@ from zfscore.errors import Problem
 
 # From linux/mount.h and linux/sched.h.
 READ_ONLY, NO_ATIME, BIND, RECURSIVE = 0x1, 0x400, 0x1000, 0x4000
-_FOLLOWER, _DETACH, _NEW_NAMESPACE = 0x80000, 0x2, 0x20000
+_REMOUNT, _FOLLOWER, _DETACH, _NEW_NAMESPACE = 0x20, 0x80000, 0x2, 0x20000
 
 
 class Mount(NamedTuple):
@@ -60,6 +60,11 @@ def mount(source: str, path: Path, kind: str = "", flags: int = 0, options: str 
     texts = map(os.fsencode, (source, str(path), kind))
     result = _libc().mount(*texts, ctypes.c_ulong(flags), os.fsencode(options))
     _check(result, f"{source} could not be mounted at {path}.")
+
+
+def make_read_only(path: Path) -> None:
+    """For this mount alone. ZFS would refuse a second mount of a read-only file system."""
+    mount("none", path, flags=_REMOUNT | BIND | READ_ONLY)
 
 
 def unmount(path: Path | str, *, detach: bool = False) -> None:

@@ -5,7 +5,7 @@ import secrets
 from pathlib import Path
 
 from beadm import setup
-from beadm.adoption.plan import SNAPSHOT, Adoption
+from beadm.adoption.plan import SETTINGS, SNAPSHOT, Adoption
 from beadm.boot import firmware, loader
 from beadm.boot.publish import all_esps, publish
 from beadm.create import take_snapshot
@@ -16,7 +16,7 @@ from beadm.session import ADOPTION_IS_NEXT
 from zfscore import libzfs, lzc, mount_cache, mounts, names, partitions
 from zfscore.errors import Problem
 from zfscore.files import ensure_file, read_or_empty
-from zfscore.shell import LOCAL, run
+from zfscore.shell import LOCAL, options, run
 
 _FSTAB = Path("/etc/fstab")
 _ON_DEMAND = ["noauto", "nofail", "x-systemd.automount", "x-systemd.idle-timeout=60"]
@@ -34,6 +34,8 @@ def adopt(system: System, adoption: Adoption) -> list[Problem]:
     ensure_file(_FSTAB, adjusted_fstab(read_or_empty(_FSTAB).decode(errors="surrogateescape")))
     if adoption.boot_dataset:
         _retire(adoption.boot_dataset, system.pool)
+    if adoption.settings_dataset:
+        _share_settings(adoption.settings_dataset)
     setup.equip(setup.ROOT)
     uuids = [candidate.partition.partition_uuid for candidate in adoption.esps]
     warnings = setup.take_over_menu(system, adoption.environment, uuids, is_adoption=True)
@@ -66,6 +68,24 @@ def _copy_boot_inside() -> None:
     run(LOCAL, "zpool", "sync")
 
 
+def _share_settings(dataset: str) -> None:
+    # It gets its mount point only when it is whole.
+    if not lzc.exists(dataset):
+        unmounted = {"mountpoint": "none", "org.openzfs.systemd:ignore": "off"}
+        run(LOCAL, "zfs", "create", *options("-o", unmounted), dataset)
+    if libzfs.get_properties(dataset, ["mountpoint"])["mountpoint"] not in ("none", SETTINGS):
+        raise Problem(f"{dataset} exists already", try_next="Rename it, and run this again.")
+    Path(SETTINGS).mkdir(exist_ok=True)
+    with scratch_folder() as folder, mounts.mounted(dataset, folder, "zfs"):
+        run(LOCAL, "cp", "--archive", f"{SETTINGS}/.", str(folder))
+    _for_the_machine("zfs", "set", f"mountpoint={SETTINGS}", dataset)
+
+
+def _for_the_machine(*command: str) -> None:
+    """This process's own mounts are private. They follow the machine's."""
+    run(LOCAL, "nsenter", "--mount", "--target=1", *command)
+
+
 def _retire(dataset: str, root_pool: str) -> None:
     pool = names.pool_of(dataset)
     libzfs.set_properties(dataset, {"canmount": "noauto"})
@@ -73,8 +93,7 @@ def _retire(dataset: str, root_pool: str) -> None:
         Path("/", mount_cache.FOLDER, pool).unlink(missing_ok=True)
         for link in Path("/etc/systemd/system").glob(f"*/zfs-import-{pool}.service"):
             link.unlink()
-    # This process has a view of its own, which follows the machine's.
-    run(LOCAL, "nsenter", "--mount", "--target=1", "umount", "--recursive", "--lazy", "/boot")
+    _for_the_machine("umount", "--recursive", "--lazy", "/boot")
     run(LOCAL, "systemctl", "daemon-reload")
 
 

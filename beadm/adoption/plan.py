@@ -7,11 +7,13 @@ from beadm import faults
 from beadm.adoption.survey import Candidate, Survey
 from beadm.boot import esp, loader
 from beadm.boot.selection import space_for
-from beadm.model import Environment
+from beadm.model import Environment, System
 from zfscore import disks, names
 from zfscore.errors import Problem
 
 SNAPSHOT = "before-beadm"
+# Shared, or an old environment would bring back an old, shorter retention.
+SETTINGS = "/etc/lpreserver"
 _NEEDED = ("zfs-initramfs", "initramfs-tools", "grub2-common", "dosfstools", "iproute2")
 # Going back to an old environment would otherwise keep new programs, or a new package database.
 _MUST_BE_INSIDE = ("/usr", "/etc", "/var", "/var/lib", "/var/lib/dpkg", "/boot/grub")
@@ -28,6 +30,9 @@ class Adoption(NamedTuple):
     boot_dataset: str | None
     esps: list[Candidate]
     is_uefi: bool
+    # The dataset to make for /etc/lpreserver, if that has none.
+    settings_dataset: str | None
+    unshared: tuple[str, ...]
 
     @property
     def blank(self) -> list[Candidate]:
@@ -50,6 +55,13 @@ class Adoption(NamedTuple):
             yield (
                 f"Copy /boot into the root dataset and stop mounting {self.boot_dataset}, "
                 "which stays as it is."
+            )
+        if self.settings_dataset:
+            yield f"Move {SETTINGS} to the new dataset {self.settings_dataset}, for all to share."
+        if self.unshared:
+            yield (
+                f"Leave {', '.join(self.unshared)} inside the environment. Their files go back in "
+                "time with it; give those that hold data a dataset of their own."
             )
         for candidate in self.blank:
             yield f"Format the unused ESP {candidate.partition.path}."
@@ -77,7 +89,16 @@ def plan_adoption(survey: Survey) -> Adoption:
     if obstacles := list(_obstacles(survey, running)):
         raise Problem("This system cannot be adopted; nothing was changed", "\n".join(obstacles))
     boot = _outside(survey, running, "/boot")
-    return Adoption(running, boot, survey.esps, survey.is_uefi)
+    settings = None if _outside(survey, running, SETTINGS) else _settings_dataset(survey.system)
+    unshared = tuple(path for path in survey.unshared if path != SETTINGS)
+    return Adoption(running, boot, survey.esps, survey.is_uefi, settings, unshared)
+
+
+def _settings_dataset(system: System) -> str:
+    """It holds a key, so it stays below whatever encrypts the environments."""
+    container = system.container
+    is_own_root = container.properties.get("encryptionroot") == container.name
+    return f"{container.name if is_own_root else names.parent_of(container.name)}/lpreserver"
 
 
 def _outside(survey: Survey, running: Environment, path: str) -> str | None:
@@ -100,6 +121,8 @@ def _obstacles(survey: Survey, running: Environment) -> Iterator[str]:
     for path in _MUST_BE_INSIDE:
         if source := _outside(survey, running, path):
             yield f"{path} is {source}, outside {running.dataset}; move its files inside."
+    if "/home" in survey.unshared:
+        yield f"/home has files in {running.dataset}, which must not go back with it; move them."
     if any(mount.path == "/boot" and mount.kind != "zfs" for mount in survey.mounts):
         yield "/boot is a partition of its own; move its files into the root dataset."
     if reason := faults.why_unbootable(survey.system, running):

@@ -1,5 +1,6 @@
 """All that deciding on an adoption needs, gathered without a write."""
 
+import os
 import platform
 import shutil
 from pathlib import Path
@@ -11,7 +12,8 @@ from beadm.boot.layout import pool_disks
 from beadm.hooks import install as hooks
 from beadm.model import System
 from beadm.records import Inventory
-from zfscore import disks, mounts
+from beadm.shared import SHARED
+from zfscore import disks, mounts, names
 from zfscore.disks import BlockDevice
 
 
@@ -34,6 +36,8 @@ class Survey(NamedTuple):
     inventory: Inventory
     disks: list[BlockDevice]
     esps: list[Candidate]
+    # The places for data that are part of the environment, and hold files.
+    unshared: tuple[str, ...] = ()
 
 
 def take_survey(system: System) -> Survey:
@@ -55,7 +59,21 @@ def take_survey(system: System) -> Survey:
         inventory.take(Path("/"), None),
         own,
         esps,
+        tuple(path for path in SHARED if _holds_files_inside(system, path)),
     )
+
+
+def _holds_files_inside(system: System, path: str) -> bool:
+    def holder(place: str) -> str:
+        above = (m for m in mounts.read_mounts() if Path(place).is_relative_to(m.path))
+        return max(above, key=lambda mount: len(mount.path)).source
+
+    for folder, subfolders, files in os.walk(path):
+        if not names.is_within(holder(folder), system.root or ""):
+            subfolders.clear()
+        elif files:
+            return True
+    return False
 
 
 def _room(partition: BlockDevice) -> int:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from beadm.boot.esp import is_present
 from beadm.boot.script import EFI_LOADER
 from zfscore import disks
 from zfscore.errors import Problem
@@ -41,10 +42,22 @@ def register(partition_uuid: str) -> str:
     raise Problem("The firmware did not keep a new boot entry")
 
 
-def boot_first(entries: list[str]) -> None:
-    order = re.search(r"(?m)^BootOrder: (\S+)", _listing())
-    rest = [entry for entry in (order[1].split(",") if order else []) if entry not in entries]
+def put_first(partition_uuids: list[str]) -> None:
+    """Makes those of these ESPs that are connected the first in the boot order."""
+    entries = [register(uuid) for uuid in partition_uuids if is_present(uuid)]
+    rest = [entry for entry in _order(_listing()) if entry not in entries]
     run(LOCAL, "efibootmgr", "--bootorder", ",".join(entries + rest))
+
+
+def is_first(partition_uuids: list[str]) -> bool:
+    listing = _listing()
+    ours = {entry for uuid in partition_uuids for entry in entries_for(listing, uuid)}
+    return bool(ours.intersection(_order(listing)[:1]))
+
+
+def _order(listing: str) -> list[str]:
+    order = re.search(r"(?m)^BootOrder: (\S+)", listing)
+    return order[1].split(",") if order else []
 
 
 def boot_next(entry: str) -> None:

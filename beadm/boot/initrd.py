@@ -13,8 +13,10 @@ from zfscore.listing import rows
 from zfscore.shell import LOCAL, attempt, run
 
 # Debian copies all of /etc/zfs into an initrd, which is why guides put keys there.
-_LIKE_A_KEY = re.compile(
-    r"etc/zfs/(?!zfs-|zpool\.|zed\.d/|vdev_id|exports|compatibility\.d/|initramfs-tools-).*|.*\.key"
+_LIKE_A_KEY = re.compile(r"etc/zfs/.*|.*\.key|(.*/)?\.?keys?/.*")
+_NO_KEY = re.compile(
+    r"etc/zfs/((zfs-list\.cache|zed\.d|zpool\.d|compatibility\.d|exports\.d)/.*"
+    r"|zfs-functions|zpool\.cache|vdev_id\.conf|initramfs-tools-load-key(\.d/.*)?)"
 )
 _LONGEST_KEY = 513
 
@@ -53,12 +55,13 @@ def examine(initrd: Path, kernel_version: str) -> Findings:
 def key_files(sizes: Mapping[str, int], key_locations: Collection[str]) -> list[str]:
     """Goes by looks too: an old initrd keeps its key after `keylocation` has changed."""
     has_keys = any(location != "none" for location in key_locations)
+    small = {name for name, size in sizes.items() if has_keys and 8 <= size <= _LONGEST_KEY}
     return sorted(
         name
-        for name, size in sizes.items()
+        for name in sizes
         if f"file:///{name}" in key_locations
         or name.startswith("cryptroot/keyfiles/")
-        or (has_keys and 8 <= size <= _LONGEST_KEY and _LIKE_A_KEY.fullmatch(name))
+        or (name in small and _LIKE_A_KEY.fullmatch(name) and not _NO_KEY.fullmatch(name))
     )
 
 

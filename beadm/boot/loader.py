@@ -6,6 +6,7 @@ time, and the previous one stays beside it.
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +125,8 @@ class Loader:
 
     def _bios_digest(self, disk: BlockDevice, folder: str) -> str:
         with open(disk.path, "rb") as device:
+            # A partition has a cache of its own, so the disk's may be out of date.
+            os.posix_fadvise(device.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             boot_code = device.read(440)
             device.seek(disk.partitions(disks.BIOS_BOOT)[0].start * 512)
             core = device.read(256 << 10)

@@ -12,6 +12,7 @@ from beadm.boot.script import (
     GRUBENV,
     KERNELS,
     NOTICE,
+    OPEN,
     OTHERS,
     TRIAL_SUMS,
     entry,
@@ -56,11 +57,13 @@ class Menu(NamedTuple):
 
         lines = [
             NOTICE,
-            " ".join([_ESSENTIAL, *sorted(blob.digest for blob in self.selection.essential)]),
+            " ".join(
+                [_ESSENTIAL, *(b.digest for b in self.selection.kernels[default.name][0].blobs)]
+            ),
             *display.render(_settings(default), self._arguments(default, [])),
             "set default=0",
             # GRUB 2.12 takes only numbers here.
-            f"set fallback={numbers[1]}" if fallback else "unset fallback",
+            f"set fallback={numbers[1]}" if numbers[1:] else "unset fallback",
         ]
         tried = system.on_trial
         if tried and tried.trial and tried.name in self.selection.kernels:
@@ -70,7 +73,7 @@ class Menu(NamedTuple):
             note = note or ("failed" if environment.mark(records.FAILURE) else "")
             kernel = self.selection.kernels[environment.name][0]
             title = _title(environment, kernel, width, note)
-            lines += entry(title, f"be-{environment.name}", self._start(environment, kernel))
+            lines += entry(title, f"be-{environment.name}", self._start(environment, kernel), OPEN)
         more = [line for environment in listed for line in self._more(environment, width)]
         lines += entry("Older kernels and rescue", "more", more, "submenu")
         lines += [
@@ -119,7 +122,7 @@ class Menu(NamedTuple):
         note = "trial" if trial.becomes_default else "once"
         offer = [
             f"set fallback={quoted(' '.join(map(str, fallbacks)))}",
-            *entry(_title(environment, kernel, width, note), "trial", body),
+            *entry(_title(environment, kernel, width, note), "trial", body, OPEN),
         ]
         return [
             f"load_env --file /{GRUBENV} trial_token",
@@ -150,7 +153,7 @@ class Menu(NamedTuple):
     ) -> list[str]:
         extra = _RESCUE if rescue else []
         # Until this menu has proved itself, a failure returns to the previous loader.
-        if not rescue and records.ADOPTING in self.system.container.local:
+        if not rescue and self.system.container.local.get(records.ADOPTING) == "uefi":
             extra = ["panic=30"]
         load = self._load(kernel, self._arguments(environment, extra, rescue=rescue))
         # GRUB would start a kernel whose initrd it could not load.
@@ -187,7 +190,7 @@ class Menu(NamedTuple):
 
 
 def essential_digests(menu_text: str) -> set[str]:
-    """The files without which a menu that is already on an ESP would not boot."""
+    """The files of the default entry, in a menu that is already on an ESP."""
     line = menu_text.partition(_ESSENTIAL)[2].partition("\n")[0]
     return set(line.split())
 

@@ -12,11 +12,11 @@ from zfscore.errors import Problem
 from zfscore.files import ensure_file
 from zfscore.shell import feed
 
-# The scripts below 30 describe this system, or read files from its pool.
+# 01 is the customary place for passwords. The others below 30 describe this system.
 _SCRIPTS = """
 pkgdatadir=/usr/share/grub
 : "${GRUB_DISABLE_OS_PROBER:=true}"
-for script in /etc/grub.d/[3-9]*; do
+for script in /etc/grub.d/01_* /etc/grub.d/[3-9]*; do
     case $script in */30_uefi-firmware | */41_custom | *~ | *.dpkg-*) continue ;; esac
     if [ -x "$script" ]; then "$script" || exit; fi
 done
@@ -27,8 +27,22 @@ _WINDOWS = "Microsoft/Boot/bootmgfw.efi"
 _LOADERS = ("shimx64.efi", "grubx64.efi", "systemd-bootx64.efi", "refind_x64.efi", "vmlinuz.efi")
 
 
-def find_other_systems() -> None:
+def find_other_systems() -> list[Problem]:
+    """Returns warnings: this system's own entries matter more than these."""
+    try:
+        ensure_file(OTHER_SYSTEMS, _entries(), 0o600)
+    except Problem as problem:
+        return [Problem("The entries for other systems stay as they were", str(problem))]
+    return []
+
+
+def _entries() -> str:
     own = feed(["sh"], settings.SOURCE + _SCRIPTS)
+    if re.search(r"(?m)^\s*password\s", own):
+        raise Problem(
+            "/etc/grub.d has a password in clear.",
+            "It would lie on the ESP for all to read; use password_pbkdf2.",
+        )
     lines = [script.NOTICE, 'if [ "$grub_platform" = efi ]; then', "  true"]
     for title, serial, path in _efi_loaders():
         if path.lower() not in own.lower():
@@ -39,7 +53,7 @@ def find_other_systems() -> None:
             lines += script.indented(script.entry(title, f"other-{serial}-{title}", body))
     # Scripts in /etc/grub.d expect this of the stock header.
     lines += ["fi", "set menuentry_id_option=--id", own]
-    ensure_file(OTHER_SYSTEMS, "\n".join(lines), 0o600)
+    return "\n".join(lines)
 
 
 def _efi_loaders() -> Iterator[tuple[str, str, str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from beadm import faults, marks, mounting, records
@@ -10,8 +10,8 @@ from beadm.boot import esp as esps
 from beadm.boot import inventory, script
 from beadm.boot.esp import Esp
 from beadm.boot.menu import Menu
-from beadm.boot.selection import select
-from beadm.boot.update import Update, apply_update, plan_update
+from beadm.boot.selection import checked_default, select
+from beadm.boot.update import Update, apply_update, in_use, plan_update
 from beadm.model import Environment, System
 from beadm.observe import observe
 from beadm.records import Blob, Inventory
@@ -29,9 +29,9 @@ def inspect(environment: Environment, root: Path, *, reread_settings: bool = Fal
 
 
 def publish(container: str, *, by_bootfs: bool = False, verify: bool = False) -> list[Problem]:
-    """Rewrites the menu on every ESP that is there, or raises. Returns warnings."""
+    """Rewrites the menu on every ESP that is there. Returns warnings."""
     with Publisher(observe(container)) as publisher:
-        return publisher.apply(publisher.plan(by_bootfs=by_bootfs, verify=verify))
+        return publisher.run(by_bootfs=by_bootfs, verify=verify)
 
 
 @contextmanager
@@ -55,14 +55,27 @@ class Publisher(ExitStack):
         self.system = system
         self._roots: dict[str, Path] = {}
         self.esps, self.failures = self.enter_context(all_esps(system))
+        self._generation = max(map(_generation, self.esps), default=0)
+
+    def run(self, *, by_bootfs: bool = False, verify: bool = False) -> list[Problem]:
+        """Raises unless an ESP has the new menu. The others then defer to that one."""
+        updates = self.plan(by_bootfs=by_bootfs, verify=verify)
+        may_gain_room = any(u.menu.selection.crowded_out and u.unused for u in updates)
+        self._apply(updates)
+        if may_gain_room:
+            self._apply(updates := self.plan(by_bootfs=by_bootfs))
+        absent = [absent_warning(uuid) for uuid in self.system.esps if not esps.is_present(uuid)]
+        return self.failures + absent + self._note_crowding(updates)
 
     def plan(self, *, by_bootfs: bool = False, verify: bool = False) -> list[Update]:
-        if not self.esps:
-            absent = Problem("The boot menu cannot be updated", "No ESP is connected.", _REPAIR)
-            raise [*self.failures, absent][0]
         self._inspect([e for e in self.system.environments if not e.inventory])
         while True:
-            updates = [self._plan_one(esp, by_bootfs, verify) for esp in self.esps]
+            checked_default(self.system)
+            updates = []
+            for esp in list(self.esps):
+                with self._unless_it_fails(esp):
+                    updates.append(self._plan_one(esp, by_bootfs, verify))
+            self._require_an_esp()
             missing = {blob for update in updates for blob in update.missing}
             # Files may have changed since they were recorded, so a source is inspected first.
             sources = {e.name: e for e in map(self._holder, missing) if e.name not in self._roots}
@@ -70,38 +83,48 @@ class Publisher(ExitStack):
                 return updates
             self._inspect(list(sources.values()))
 
-    def apply(self, updates: Sequence[Update]) -> list[Problem]:
+    def _apply(self, updates: Sequence[Update]) -> None:
         marks.stop_self_mounting(self.system)
-        generations = [_generation(esp) for esp in self.esps]
         is_changed = any(update.missing or update.files for update in updates)
-        generation = f"set generation={max(generations) + is_changed}\n".encode()
+        self._generation += is_changed
+        generation = f"set generation={self._generation}\n".encode()
         for update in updates:
-            try:
+            with self._unless_it_fails(update.esp):
                 apply_update(update, self._source)
                 if update.esp.read(script.GENERATION) != generation:
                     update.esp.write(script.GENERATION, generation)
-            except (Problem, OSError) as error:
-                self.failures.append(_failure(update.esp.device, error))
-        if self.failures:
-            raise self.failures[0]
+        self._require_an_esp()
 
+    @contextmanager
+    def _unless_it_fails(self, esp: Esp) -> Iterator[None]:
+        """One sick disk of a mirror must not stand in the way of the others."""
+        try:
+            yield
+        except (Problem, OSError) as error:
+            self.esps.remove(esp)
+            self.failures.append(_failure(esp.device, error))
+
+    def _require_an_esp(self) -> None:
+        if not self.esps:
+            absent = Problem("The boot menu cannot be updated", "No ESP is connected.", _REPAIR)
+            raise [*self.failures, absent][0]
+
+    def _note_crowding(self, updates: Sequence[Update]) -> list[Problem]:
         crowded = {name for update in updates for name in update.menu.selection.crowded_out}
-        warnings = [absent_warning(uuid) for uuid in self.system.esps if not esps.is_present(uuid)]
         for environment in self.system.environments:
             is_out = environment.name in crowded
             marks.set_marks(environment, {records.CROWDED_OUT: "yes" if is_out else ""})
-        if crowded:
-            warnings.append(
-                Problem(
-                    f"An ESP is full, so its menu leaves out: {', '.join(sorted(crowded))}",
-                    "They can still be activated.",
-                    "Make room with: beadm destroy NAME",
-                )
-            )
-        return warnings
+        warning = Problem(
+            f"An ESP is full, so its menu leaves out: {', '.join(sorted(crowded))}",
+            "They can still be activated.",
+            "Make room with: beadm destroy NAME",
+        )
+        return [warning] if crowded else []
 
     def _plan_one(self, esp: Esp, by_bootfs: bool, verify: bool) -> Update:
-        menu = Menu(self.system, select(self.system, esp.capacity()), esp.serial, by_bootfs)
+        menu = Menu(
+            self.system, select(self.system, esp.capacity(), in_use(esp)), esp.serial, by_bootfs
+        )
         siblings = [other.serial for other in self.esps if other is not esp]
         folders = [esp.path / script.EFI_LOADER, *esp.path.glob(f"{script.HOME}/bios-*/grub")]
         if esp.read("EFI/BOOT/grub.cfg").startswith(script.NOTICE.encode()):
@@ -142,14 +165,16 @@ def _version_with(environment: Environment, blob: Blob) -> list[tuple[str, int]]
 
 
 def _generation(esp: Esp) -> int:
-    found = re.search(rb"=(\d+)", esp.read(script.GENERATION))
-    return int(found[1]) if found else 0
+    with suppress(OSError):
+        if found := re.search(rb"=(\d+)", esp.read(script.GENERATION)):
+            return int(found[1])
+    return 0
 
 
 def _failure(device: str, error: Problem | OSError) -> Problem:
-    if isinstance(error, Problem) and error.try_next:
-        return error
-    return Problem(f"The boot menu on {device} was not updated", str(error), _REPAIR)
+    cause = error if isinstance(error, Problem) else Problem(str(error))
+    why = cause.why if cause.try_next else str(cause)
+    return Problem(f"The boot menu on {device} was not updated", why, cause.try_next or _REPAIR)
 
 
 def absent_warning(partition_uuid: str) -> Problem:

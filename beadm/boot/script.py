@@ -13,6 +13,8 @@ KERNELS = f"{HOME}/kernels"
 THEME = f"{HOME}/theme"
 EFI_LOADER = "EFI/lifeboat"
 
+# An entry that boots without a password, even if GRUB has one.
+OPEN = "menuentry --unrestricted"
 NOTICE = "# Written by beadm; changes here are lost."
 
 

@@ -1,6 +1,6 @@
 """Which kernels an ESP gets, when it cannot hold them all."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from beadm import faults, records
@@ -12,11 +12,13 @@ from zfscore.errors import Problem
 _CLUSTER = 64 << 10
 
 
+class DefaultUnbootable(Problem):
+    pass
+
+
 class Selection(NamedTuple):
     # The kernels of each environment in the menu, newest first, by the environment's name.
     kernels: dict[str, list[Kernel]]
-    # What the default, the trial, the running and the fallback environment boot.
-    essential: set[Blob]
     crowded_out: list[str]
 
     @property
@@ -36,7 +38,7 @@ def checked_default(system: System) -> Environment:
             "Choose the default with: beadm activate NAME",
         )
     if reason := faults.why_unbootable(system, system.default):
-        raise Problem(
+        raise DefaultUnbootable(
             "The boot menu was left as it was",
             f"The default environment '{system.default.name}' cannot boot: {reason}.",
             "Repair it with `beadm doctor --fix`, or activate another.",
@@ -44,44 +46,43 @@ def checked_default(system: System) -> Environment:
     return system.default
 
 
-def select(system: System, capacity: int) -> Selection:
+def select(system: System, capacity: int, in_use: Collection[Blob] = ()) -> Selection:
+    """`in_use` is what the ESP's present menu boots: that stays until the new one is in place."""
     vital = [checked_default(system)]
     if system.on_trial and not faults.why_unbootable(system, system.on_trial):
         vital.append(system.on_trial)
     offered = [e for e in reversed(system.environments) if faults.is_offered(system, e)]
-    spared = (system.running, faults.fallback_of(system))
-    vital += [e for e in offered if any(e is other for other in spared)]
     usable = {e.name: faults.usable_kernels(system, e) for e in [*vital, *offered]}
 
     chosen = {e.name: usable[e.name][:1] for e in vital}
-    essential = {blob for kernels in chosen.values() for blob in kernels[0].blobs}
-    if space_for(essential) > capacity:
-        raise no_room(space_for(essential) - capacity, list(chosen))
+    blobs = {*in_use, *(blob for kernels in chosen.values() for blob in kernels[0].blobs)}
+    free = capacity - space_for(blobs)
+    if free < 0:
+        raise no_room(-free)
 
-    # An update writes its files before it deletes those that they replace.
-    headroom = max(space_for(kernels[0].blobs) for kernels in chosen.values())
-    free, blobs = capacity - headroom - space_for(essential), set(essential)
+    fallback = faults.fallback_of(system)
+    proven = [e for e in offered if e is system.running] + [e for e in offered if e is fallback]
     others = sorted(offered, key=lambda e: bool(e.mark(records.AUTOMATIC)))
-    wishes = [(vital[0].name, kernel) for kernel in usable[vital[0].name][1:2]]
+    wishes = [(e.name, usable[e.name][0]) for e in proven]
+    wishes += [(vital[0].name, kernel) for kernel in usable[vital[0].name][1:2]]
     wishes += [(e.name, usable[e.name][0]) for e in others]
     wishes += [(e.name, kernel) for e in others for kernel in usable[e.name][1:]]
     for name, kernel in wishes:
         cost = space_for(set(kernel.blobs) - blobs)
-        if kernel not in chosen.get(name, []) and (cost == 0 or cost <= free):
+        if kernel not in chosen.get(name, []) and cost <= free:
             chosen.setdefault(name, []).append(kernel)
             blobs.update(kernel.blobs)
             free -= cost
     return Selection(
         {name: [k for k in usable[name] if k in kernels] for name, kernels in chosen.items()},
-        essential,
         [e.name for e in offered if e.name not in chosen],
     )
 
 
-def no_room(shortfall: int, names: list[str]) -> Problem:
+def no_room(shortfall: int) -> Problem:
     return Problem(
         "The boot menu was left as it was",
         f"An ESP is {-(-shortfall // (1 << 20))} MiB short of room for the kernels that must "
-        f"stay bootable, those of {', '.join(names)}.",
-        "Destroy one of these environments, or remove other files from the ESP.",
+        "stay bootable: the default's, old and new, and that of a trial.",
+        "Remove other files from the ESP, or cancel the trial with: beadm activate -T",
     )

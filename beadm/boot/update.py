@@ -27,6 +27,13 @@ class Update(NamedTuple):
         return self.esp.kernel_files().keys() - {blob.digest for blob in self.menu.selection.blobs}
 
 
+def in_use(esp: Esp) -> set[Blob]:
+    """What the ESP's present menu boots by default."""
+    menus = (esp.read(name).decode("latin-1") for name in (script.MENU, script.SPARE_MENU))
+    digests = set().union(*map(essential_digests, menus))
+    return {Blob(name, size) for name, size in esp.kernel_files().items() if name in digests}
+
+
 def plan_update(esp: Esp, menu: Menu, extra: Mapping[str, bytes], *, verify: bool) -> Update:
     """`extra` holds the files that do not follow from the menu. `verify` reads every kernel."""
     sizes = esp.kernel_files()
@@ -57,18 +64,17 @@ def apply_update(update: Update, source_of: Callable[[Blob], Path]) -> None:
     # Room for the menu too, which is written twice.
     needed = space_for(update.missing) + 2 * sum(map(len, update.files.values())) + (1 << 20)
     if needed > esp.free_space():
-        menus = (esp.read(name).decode("latin-1") for name in (script.MENU, script.SPARE_MENU))
-        esp.remove_kernel_files(update.unused.difference(*map(essential_digests, menus)))
+        esp.remove_kernel_files(update.unused - {blob.digest for blob in in_use(esp)})
     if needed > esp.free_space():
-        raise no_room(needed - esp.free_space(), list(update.menu.selection.kernels)[:4])
+        raise no_room(needed - esp.free_space())
 
     for blob in update.missing:
         esp.write(f"{script.KERNELS}/{blob.digest}", source_of(blob))
         if digest_of(_place(esp, blob)) != blob:
             esp.remove_kernel_files([blob.digest])
             raise Problem(
-                f"A kernel or initrd changed while it was being copied to {esp.device}",
-                "The boot menu there was left as it was.",
+                "The boot menu was left as it was",
+                "A kernel or initrd changed while it was being copied.",
                 "Run: beadm doctor --fix",
             )
     for name, content in update.files.items():

@@ -30,9 +30,8 @@ def _mount(name: str, folder: Path | None, *, read_only: bool = False) -> Path:
     with change(needs_menu=False) as system:
         environment = system.named(name)
         place = mounting.mount(system, environment, folder, read_only=read_only)
-        if not read_only:
-            # Whatever is done there must not be pruned.
-            marks.set_marks(environment, {records.AUTOMATIC: ""})
+        # Whatever is done there must not be pruned.
+        marks.set_marks(environment, {records.AUTOMATIC: ""})
         return place
 
 

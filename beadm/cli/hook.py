@@ -1,5 +1,6 @@
 """The commands that the files in beadm/hooks, and the installer, call."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ import click
 
 from beadm.cli.common import MENU_UPDATED, change, container, look, running_or_default
 from zfscore.errors import Problem
-from zfscore.terminal import echo_warnings
+from zfscore.terminal import echo_problem, echo_warnings
 
 if TYPE_CHECKING:
     from beadm.model import System
@@ -38,9 +39,17 @@ def _managed() -> Iterator["System"]:
 @click.option("--thorough", is_flag=True)
 def refresh(thorough: bool) -> None:
     from beadm import startup
+    from beadm.boot.selection import DefaultUnbootable
 
     with _managed() as system:
-        echo_warnings(startup.refresh(system, thorough=thorough))
+        try:
+            echo_warnings(startup.refresh(system, thorough=thorough))
+        except DefaultUnbootable as problem:
+            # In mid-upgrade the zfs module may be yet to come, and a failure would stop that.
+            if "DPKG_MAINTSCRIPT_PACKAGE" not in os.environ:
+                raise
+            echo_problem(problem)
+            return
     if thorough:
         click.echo(MENU_UPDATED)
 

@@ -122,10 +122,8 @@ def destroy(sure: bool, unmount: bool, with_origin: bool, as_json: bool, name: s
     seen = look()
     environment = seen.named(wanted)
     if not sure:
-        if at:
-            losses = destroying.snapshots_named(environment, label)
-        else:
-            losses = _losses(destroying.plan(seen, environment))
+        preview = None if at else destroying.plan(seen, environment)
+        losses = _losses(preview) if preview else destroying.snapshots_named(environment, label)
         listed = [f"  {loss}" for loss in losses]
         if not agrees(*listed, f"Are you sure you want to destroy '{name}'?", _UNDONE):
             succeed(
@@ -133,7 +131,8 @@ def destroy(sure: bool, unmount: bool, with_origin: bool, as_json: bool, name: s
             )
             return
         origin = environment.datasets[0].origin
-        if origin and not (at or with_origin or destroying.is_automatic(origin)):
+        is_spare = preview and not preview.promotions
+        if origin and is_spare and not (with_origin or destroying.is_automatic(origin)):
             with_origin = _agrees_on_origin(origin)
 
     with change() as system:

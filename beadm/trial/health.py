@@ -14,6 +14,7 @@ CHECKS = Path("etc/beadm/health.d")
 # Each part, and the word by which a user skips it.
 PARTS = {
     "display manager": "display-manager",
+    "graphical session": "display-manager",
     "SSH server": "sshd",
     "network": "network",
     "default route": "network",
@@ -30,6 +31,9 @@ _NOT_A_CHECK = re.compile(r"\..*|README.*|.*(~|\.bak|\.dpkg-\w+|\.disabled)")
 
 def up_now(steady_for: float = 0) -> list[str]:
     parts = [part for part, units in _UNITS.items() if _is_any_active(units, steady_for)]
+    # A display manager stays up even after it has given up on the screen.
+    if "display manager" in parts and _has_graphical_session(steady_for):
+        parts.append("graphical session")
     links = json.loads(run(LOCAL, "ip", "-json", "address", "show", "up", "scope", "global"))
     if any("LOWER_UP" in link.get("flags", []) and any(link["addr_info"]) for link in links):
         parts.append("network")
@@ -39,12 +43,35 @@ def up_now(steady_for: float = 0) -> list[str]:
 
 
 def _is_any_active(units: Sequence[str], seconds: float) -> bool:
-    asked = "--property=ActiveState,ActiveEnterTimestampMonotonic"
     return any(
-        "ActiveState=active" in unit and time.monotonic() - int(since[1]) / 1e6 >= seconds
-        for unit in attempt(["systemctl", "show", asked, *units]).output.split("\n\n")
-        if (since := re.search(r"Monotonic=(\d+)", unit))
+        unit.get("ActiveState") == "active"
+        and _age(unit["ActiveEnterTimestampMonotonic"]) >= seconds
+        for unit in _shown(
+            "systemctl", "show", "-pActiveState", "-pActiveEnterTimestampMonotonic", *units
+        )
     )
+
+
+def _has_graphical_session(seconds: float) -> bool:
+    """A login screen is one too."""
+    listed = attempt(["loginctl", "list-sessions", "--no-legend"]).output
+    ids = [line.split()[0] for line in listed.splitlines()]
+    return any(
+        session.get("Type") in ("x11", "wayland")
+        and session.get("Seat")
+        and session["State"] != "closing"
+        and _age(session["TimestampMonotonic"]) >= seconds
+        for session in (_shown("loginctl", "show-session", *ids) if ids else [])
+    )
+
+
+def _shown(*command: str) -> list[dict[str, str]]:
+    blocks = attempt(command).output.split("\n\n")
+    return [dict(re.findall(r"(?m)^(\w+)=(.*)$", block)) for block in blocks]
+
+
+def _age(microseconds: str) -> float:
+    return time.monotonic() - int(microseconds) / 1e6
 
 
 def own_checks(root: Path) -> list[Path]:

@@ -84,7 +84,6 @@ def _judge(container: str, running: Environment, trial: Trial) -> None:
             commit_default(system, tried)
         except Problem as problem:
             record_failure(tried, f"it came up, but could not be made the default: {problem}")
-            raise
 
 
 def _await_health(trial: Trial) -> None:

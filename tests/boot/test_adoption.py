@@ -36,10 +36,14 @@ def test_a_system_from_the_openzfs_guide(firmware):
         assert "Add --yes" in desk.refused("beadm init")
         assert desk.sh(STATE) == before
 
-        desk.sh("beadm init --yes")
+        desk.sh("mkdir /etc/lpreserver; echo kept > /etc/lpreserver/file; beadm init --yes")
+        assert desk.sh("findmnt -no source /etc/lpreserver") == "rpool/lpreserver\n"
         desk.reboot()
         assert "beadm.esp=" in desk.sh("cat /proc/cmdline")
-        assert desk.sh("df --output=source /boot | sed 1d") == "rpool/ROOT/debian\n"
+        assert desk.sh("df --output=source /boot /etc/lpreserver/file | sed 1d").split() == [
+            "rpool/ROOT/debian",
+            "rpool/lpreserver",
+        ]
         assert desk.sh("beadm doctor; systemctl --failed --quiet").endswith("2 ESPs: no problems\n")
         assert_falls_back(desk, "emergency-mode", default="debian")
 

@@ -108,6 +108,20 @@ def test_b6_destroying_the_middle_of_a_chain_keeps_both_ends(desk):
     assert desk.sh("beadm destroy -F d >&2; beadm destroy -F c >&2; zfs list -H -t snapshot") == ""
 
 
+def test_destroy_takes_no_named_snapshot_but_the_origin_asked_for(desk):
+    desk.sh(
+        """
+        beadm create default@mine; beadm create -e default@mine b
+        beadm create b@kept; beadm create -e b@kept c
+        beadm mount -s ro c /mnt; if touch /mnt/file; then false; fi; beadm diff c; beadm umount c
+        beadm destroy -F -o b
+        """
+    )
+    snapshots = "zfs list -H -t snapshot -o name"
+    assert desk.sh(snapshots).split() == ["tank/ROOT/c@kept", "tank/ROOT/default@mine"]
+    assert desk.sh(f"beadm destroy -F -o c >&2; {snapshots}") == ""
+
+
 def test_b10_the_menu_the_default_and_a_trial_follow_a_rename(desk):
     desk.sh("beadm create idle; beadm activate -t idle")
     desk.sh("beadm rename idle other; beadm rename default main")
@@ -189,6 +203,11 @@ def test_b7_apt_keeps_environments_and_prunes_only_its_own(desk):
     assert names[:3] == ["default", "mine", first]
     assert len(names) == 4
     assert second not in names
+
+    desk.sh(
+        "make_package broken 1 false; dpkg -i /srv/broken_1.deb || true; apt-get purge -y broken"
+    )
+    assert list(desk.listed()) == names
 
     desk.sh("zfs set beadm:format=99 tank/ROOT")
     assert "format 99" in desk.sh(install(2))

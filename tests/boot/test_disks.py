@@ -38,6 +38,12 @@ def test_b3_b8_each_disk_of_a_mirror_boots_alone(firmware):
         assert desk.active() == {"next": "NR"}
         assert desk.sh("beadm doctor").endswith("2 ESPs: no problems\n")
 
+        desk.sh("dd if=/dev/urandom of=/dev/disk/by-id/virtio-system1-part2 count=64")
+        assert "was not updated" in desk.sh("beadm create despite 2>&1")
+        assert desk.sh("beadm doctor --fix").endswith("2 ESPs: no problems\n")
+        connect(desk, "system1")
+        assert desk.active() == {"next": "NR"}
+
 
 def unlock(desk):
     desk.expect("Enter passphrase for")
@@ -125,12 +131,14 @@ def test_a_new_system_beside_the_old_one():
         desk.options = drive("media", archive_image() / "media", "raw,readonly=on")
         desk.boot()
         desk.install_checkout()
-        before = desk.sh("echo kept > /home/file; cat /etc/machine-id /etc/ssh/*.pub")
+        before = desk.sh(
+            "useradd -m old; echo kept > /home/file; cat /etc/machine-id /etc/ssh/*.pub"
+        )
         printed = desk.sh(
             r"""
             mount /dev/disk/by-id/virtio-media /media
             printf '%s\n' installMode=upgrade zpoolName=tank beName=next rootPass=lab \
-                localPath=/media installFile=debian.tar > /run/upgrade.cfg
+                localPath=/media installFile=debian.tar userName=new commitUser > /run/upgrade.cfg
             pc-sysinstall -c /run/upgrade.cfg
             """
         )
@@ -138,3 +146,4 @@ def test_a_new_system_beside_the_old_one():
         desk.reboot()
         assert desk.active() == {"next": "NR"}
         assert desk.sh("cat /etc/machine-id /etc/ssh/*.pub /home/file") == f"{before}kept\n"
+        assert desk.sh("stat -c %U /home/{old,new}") == "old\nnew\n"

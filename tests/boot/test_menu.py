@@ -28,6 +28,8 @@ def test_b4_b8_b9_an_environment_chosen_with_the_arrow_keys(desk):
     assert mounted == ["older", "tank/ROOT/older", "tank/ROOT/older/opt"]
     desk.sh("beadm destroy -F newer")
     assert desk.offered() == ["default", "older"]
+    desk.sh("beadm upgrade --name next -- true")
+    assert desk.active() == {"older": "NR", "next": "T"}
 
 
 @both_firmwares

@@ -54,6 +54,7 @@ def test_a_broken_rebuild_of_the_default_leaves_the_menu_that_boots(desk):
     before = desk.menu()
     desk.sh("cd /; cp -a boot/initrd.img-* /srv; truncate -s -1M boot/initrd.img-*")
     assert "has a damaged initrd" in desk.refused("/etc/initramfs/post-update.d/beadm")
+    desk.sh("DPKG_MAINTSCRIPT_PACKAGE=zfs-dkms /etc/initramfs/post-update.d/beadm")
     assert "The boot menu was left as it was" in desk.refused("beadm create undone")
     assert desk.menu() == before
     assert desk.sh("zfs list -H -r -t all -o name tank/ROOT").split() == [
@@ -78,6 +79,10 @@ def test_b2_a_full_esp_keeps_what_matters_and_names_the_rest(desk):
     assert "first: not in the menu of an ESP that is full" in desk.sh("beadm list")
     assert "its menu leaves out: second" in desk.sh("beadm activate first 2>&1")
     assert desk.offered() == ["first", "default"]
+    # There is no room for a third pair, so the running one gives way while the default's changes.
+    desk.sh("edit first make_files_unique")
+    assert desk.offered() == ["first", "default"]
+    assert desk.esp_name("first", "initrd") in desk.menu()
     desk.sh("on_esp 'truncate -s +$(($(df -B1 --output=avail . | sed 1d) - 2 ** 20)) filler'")
     assert "short of room" in desk.refused("beadm activate -t second")
     assert desk.active() == {"default": "N", "first": "R"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.boot.desk import COUNTDOWN
+from tests.boot.desk import COUNTDOWN, booted
 
 both_firmwares = pytest.mark.parametrize("firmware", ["uefi", "bios"])
 
@@ -69,23 +69,35 @@ def test_each_kind_of_failure_falls_back(desk, failure):
 
 
 @pytest.mark.full
-def test_a_display_manager_that_keeps_crashing_and_a_lost_network_are_unhealthy(desk):
-    desk.sh(
-        """
-        unit=etc/systemd/system/display-manager.service
-        printf '%s\\n' [Unit] StartLimitIntervalSec=0 [Service] 'ExecStart=sleep infinity' \\
-            Restart=always > /$unit
-        systemctl daemon-reload; systemctl start display-manager
-        beadm upgrade --name crashing -- sed -i s/infinity/5/ /$unit
-        beadm upgrade --name offline -- sh -c "rm /etc/systemd/network/*"
-        """
-    )
-    desk.reboot()
-    assert "the network did not come up" in desk.listed()["offline"]["failure"]
-    desk.sh("beadm activate --try crashing")
-    desk.reboot()
-    assert "the display manager did not come up" in desk.listed()["crashing"]["failure"]
-    desk.sh("systemctl stop display-manager; rm /etc/systemd/system/display-manager.service")
+@pytest.mark.parametrize(
+    ("breakage", "part"),
+    [
+        ("sed -i s/infinity/5/ $unit", "display manager"),
+        ("sed -i /PAMName/d $unit", "graphical session"),
+        ("find /etc/systemd/network -type f -delete", "network"),
+        ("true", None),
+    ],
+    ids=["crashing", "black-screen", "offline", "healthy"],
+)
+def test_what_was_up_must_come_up_again(own_machine, breakage, part):
+    with booted() as desk:
+        desk.sh(
+            f"""
+            unit=/etc/systemd/system/display-manager.service
+            printf '%s\\n' 'account required pam_permit.so' 'session required pam_systemd.so' \\
+                > /etc/pam.d/greeter
+            # Stands in for a login screen: it registers the same kind of session.
+            printf '%s\\n' [Unit] StartLimitIntervalSec=0 After=systemd-logind.service \\
+                [Service] 'ExecStart=sleep infinity' Restart=always PAMName=greeter User=root \\
+                'Environment=XDG_SESSION_TYPE=wayland XDG_SEAT=seat0 XDG_VTNR=7' > $unit
+            systemctl daemon-reload; systemctl start display-manager
+            until loginctl | grep -q seat0; do sleep 1; done
+            beadm upgrade --name next -- {breakage}
+            """
+        )
+        desk.reboot()
+        assert desk.active() == {"default" if part else "next": "NR"}
+        assert not part or f"the {part} did not come up" in desk.listed()["next"]["failure"]
 
 
 @pytest.mark.full

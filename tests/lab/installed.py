@@ -31,9 +31,13 @@ def _install(script, source, out, log):
         with disk.open("wb") as sparse:
             sparse.truncate(24 << 30)
         options += drive(disk.name, disk, "raw")
-    with Guest(*options) as guest:
+    # One processor, as for a System: emulating several can crash the kernel.
+    with Guest("-smp", "1", *options) as guest:
         command = guest.ssh("-n", f"set -eo pipefail\n{script}\nsync")
-        subprocess.run(command, stdout=log, stderr=log, check=True)
+        if status := subprocess.call(command, stdout=log, stderr=log):
+            log.write(guest.console()[-1500:] * guest.has_crashed())
+            log.flush()
+            raise subprocess.CalledProcessError(status, "the script")
     for disk in disks:
         if not disk.stat().st_blocks:
             disk.unlink()

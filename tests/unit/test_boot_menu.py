@@ -38,30 +38,34 @@ kernels = st.lists(
 )
 
 
-@given(st.lists(kernels, min_size=3, max_size=9), st.integers(0, 900))
-def test_a_selection_fits_and_keeps_what_must_boot(contents, capacity):
+@given(st.lists(kernels, min_size=3, max_size=9), kernels, st.integers(0, 900))
+def test_b2_a_selection_fits_beside_what_boots_now(contents, earlier, capacity):
     machine = system(
         *(
-            environment(f"e{n}", n, found, trial=TRIAL if n == 2 else None)
+            environment(f"e{n}", n, found, trial=TRIAL if n == 1 else None)
             for n, found in enumerate(contents)
         ),
         default="e0",
-        running="e1",
+        running="e2",
     )
-    vital = {blob for found in contents[:3] for blob in found[0].blobs}
-    if space_for(vital) > capacity * MIB:
+    in_use = set(earlier[0].blobs)
+
+    def fit(count):
+        newest = {blob for found in contents[:count] for blob in found[0].blobs}
+        return space_for(newest | in_use) <= capacity * MIB
+
+    if not fit(2):
         with pytest.raises(Problem, match="short of room"):
-            select(machine, capacity * MIB)
+            select(machine, capacity * MIB, in_use)
         return
-    selection = select(machine, capacity * MIB)
-    assert space_for(selection.blobs) <= capacity * MIB
-    assert [selection.kernels[f"e{n}"][0] for n in range(3)] == [found[0] for found in contents[:3]]
-    assert sorted([*selection.kernels, *selection.crowded_out]) == [
-        f"e{n}" for n in range(len(contents))
-    ]
+    selection = select(machine, capacity * MIB, in_use)
+    assert space_for(selection.blobs | in_use) <= capacity * MIB
+    for number in range(3 if fit(3) else 2):
+        assert selection.kernels[f"e{number}"][0] == contents[number][0]
+    assert len([*selection.kernels, *selection.crowded_out]) == len(contents)
     text = Menu(machine, selection, "AAAA-BBBB").text()
     assert set(re.findall(r"kernels/([\w.-]+)", text)) == {blob.digest for blob in selection.blobs}
-    assert essential_digests(text) == {blob.digest for blob in vital}
+    assert essential_digests(text) == {blob.digest for blob in contents[0][0].blobs}
 
 
 def test_fallbacks_are_numbers_that_allow_for_the_trial_entry():
@@ -154,12 +158,12 @@ def test_kernels_are_ordered_by_their_numbers():
 
 def test_b13_keys_are_recognised_after_keylocation_has_changed():
     sizes = {
-        "etc/zfs/secret": 20,
+        "etc/zfs/zfs-passphrase": 20,
         "etc/zfs/zfs-list.cache/tank": 300,
         "root/a.key": 32,
         "etc/pw": 9,
     }
-    assert key_files(sizes, {"prompt"}) == ["etc/zfs/secret", "root/a.key"]
+    assert key_files(sizes, {"prompt"}) == ["etc/zfs/zfs-passphrase", "root/a.key"]
     assert "etc/pw" in key_files(sizes, {"file:///etc/pw"})
     assert key_files(sizes, {"none"}) == []
 

@@ -94,6 +94,7 @@ PACKAGES |= {*loader.EFI_PACKAGES, *loader.BIOS_PACKAGES}
         ({"installed": PACKAGES - {"shim-signed"}}, "apt install shim-signed"),
         ({"mounts": [Mount("/dev/sda3", "/boot", "ext4")]}, "/boot is a partition"),
         ({"mounts": [Mount("tank/var", "/var", "zfs")]}, "/var is tank/var"),
+        ({"unshared": ("/home",)}, "/home has files in tank/ROOT/default"),
         ({"esps": []}, "No EFI system partition is on /dev/sda"),
         ({"esps": [Candidate(DISK, ESP, 90 * MIB)]}, "has 90 MiB free, and needs 168"),
         ({"is_uefi": False}, "BIOS boot partition"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from beadm import activate, mounting, records, setup
+from beadm import activate, mounting, records, setup, shared
 from beadm.automatic import stamped_name
 from beadm.boot import firmware
 from beadm.model import System, check_new_name
@@ -20,6 +20,7 @@ from pc_sysinstall.system.commands import run_commands
 from pc_sysinstall.target import Target
 from zfscore import libzfs, lzc, mounts, names, pools
 from zfscore.errors import Problem
+from zfscore.listing import list_tree
 from zfscore.shell import LOCAL, options, run
 
 
@@ -92,6 +93,20 @@ def new_environment_name(job: Job, system: System) -> str:
     return name
 
 
+def _defer_shared_files(system: System, root: Path) -> None:
+    """New homes and log folders would be hidden when the shared datasets are mounted over them."""
+    datasets = list_tree([system.pool], ["mountpoint", "canmount"], history=False).values()
+    paths = {
+        system.mountpoint(dataset)
+        for dataset in datasets
+        if dataset.properties.get("canmount") == "on"
+        and not names.is_within(dataset.name, system.container.name)
+    }
+    for path in sorted(paths - {"/", "/usr/local"}, reverse=True):
+        if path.startswith("/") and (root / path[1:]).is_dir():
+            shared.defer(root, root / path[1:], path)
+
+
 def upgrade(job: Job, system: System, log: Log) -> str:
     container, name = system.container.name, new_environment_name(job, system)
     dataset, old = f"{container}/{name}", system.default or system.environments[0]
@@ -107,6 +122,7 @@ def upgrade(job: Job, system: System, log: Log) -> str:
         log.step("Building the initramfs")
         setup.equip(root)
         run_commands(target, job.config, "")
+        _defer_shared_files(system, root)
     libzfs.set_properties(dataset, {records.UNFINISHED: ""})
     with exclusive(container) as current:
         for warning in activate.boot_once(current, name, becomes_default=True):

@@ -22,11 +22,15 @@ class Target(NamedTuple):
             (self.root / path).unlink()
         replace_file(self.root / path, content, mode)
 
+    def append(self, path: str, line: str) -> None:
+        with (self.root / path).open("a", errors="surrogateescape") as file:
+            file.write(f"{line}\n")
+
     def link(self, path: str, destination: str) -> None:
         (self.root / path).unlink(missing_ok=True)
         (self.root / path).symlink_to(destination)
 
     def names_in(self, table: str) -> dict[str, list[str]]:
         """The lines of a file such as etc/passwd, by their first field."""
-        lines = (self.root / table).read_text(errors="replace").splitlines()
-        return {fields[0]: fields for fields in (line.split(":") for line in lines)}
+        lines = (self.root / table).read_text(errors="surrogateescape").splitlines()
+        return {fields[0]: fields for fields in (line.split(":") for line in lines if line)}

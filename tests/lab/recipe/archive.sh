@@ -12,13 +12,14 @@ SETTINGS
 # The default level costs a minute for each initrd under emulation.
 echo COMPRESSLEVEL=1 > "$root/etc/initramfs-tools/conf.d/lab"
 apt_get install console-setup efibootmgr grub-efi-amd64-bin grub-efi-amd64-signed grub-pc-bin \
-    grub2-common locales mokutil shim-signed sudo systemd-cryptsetup systemd-timesyncd \
-    zfs-initramfs zfs-zed
+    grub2-common libpam-systemd locales mokutil shim-signed sudo systemd-cryptsetup \
+    systemd-timesyncd zfs-initramfs zfs-zed
 apt_get install --download-only systemd-resolved
 
 inside <<'GUEST'
 dpkg --install /var/cache/apt/archives/systemd-resolved_*.deb < /dev/null
 apt-get clean
+sed -i '/pam_systemd/d' /etc/pam.d/common-session
 rm -rf /var/lib/apt/lists/* /etc/systemd/network/lab.network /usr/share/doc/* /usr/share/man/*/*
 systemctl mask console-setup.service keyboard-setup.service systemd-timesyncd.service
 GUEST

@@ -4,16 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from beadm.shared import SHARED
 from pc_sysinstall.config.lines import Remarks
 from pc_sysinstall.config.model import MountSpec, PartSpec
 from zfscore import names
 
-# Shared by all boot environments, so that going back never takes data with it.
-SHARED = (
-    *("/home", "/root", "/srv", "/etc/lpreserver"),
-    *(f"/var/{name}" for name in ("log", "tmp", "mail", "spool", "www")),
-    *(f"/var/lib/{n}" for n in ("docker", "containers", "libvirt", "lxc", "postgresql", "mysql")),
-)
 # These hold what packages install, so a dataset there must go back with the rest of the system.
 _OF_THE_SYSTEM = re.compile(
     r"/usr(/(bin|sbin|lib\w*|share|include|local|src)(/.*)?)?|/var(/lib(/(apt|dpkg|dkms|beadm))?)?"

@@ -1,22 +1,36 @@
 """Users and passwords."""
 
-from collections.abc import Mapping
-
 from pc_sysinstall.config.model import Config, Password, User
 from pc_sysinstall.target import Target
 
 
-def create_accounts(target: Target, config: Config, earlier: Mapping[str, list[str]]) -> None:
-    """`earlier` is the passwd file of the system whose home folders this one inherits."""
+def inherit_ids(target: Target, previous: Target) -> None:
+    """The shared datasets' files keep their owners. The accounts come without passwords."""
+    for table, shadow, locked in (("passwd", "shadow", ":!:::::::"), ("group", "gshadow", ":!::")):
+        present = target.names_in(f"etc/{table}")
+        taken = {fields[2] for fields in present.values()}
+        for name, fields in previous.names_in(f"etc/{table}").items():
+            if name not in present and fields[2] not in taken:
+                # Without members: they come from the configuration.
+                entry = fields if table == "passwd" else [*fields[:3], ""]
+                target.append(f"etc/{table}", ":".join(entry))
+                target.append(f"etc/{shadow}", name + locked)
+            elif present.get(name, [])[2:3] != fields[2:3]:
+                target.log.warn(
+                    f"{name} had the id {fields[2]} in /etc/{table}, and cannot keep it"
+                )
+
+
+def create_accounts(target: Target, config: Config) -> None:
     for user in config.users:
-        _create(target, user, earlier.get(user.name))
+        _create(target, user)
     passwords = {"root": config.root_password} | {u.name: u.password for u in config.users}
     for name, password in passwords.items():
         if password:
             _set_password(target, name, password)
 
 
-def _create(target: Target, user: User, earlier: list[str] | None) -> None:
+def _create(target: Target, user: User) -> None:
     known = target.names_in("etc/group")
     for group in sorted({user.group, *user.groups} - {"", *known}):
         target.log.warn(f"line {user.line}: there is no group {group}, so {user.name} is not in it")
@@ -38,7 +52,7 @@ def _create(target: Target, user: User, earlier: list[str] | None) -> None:
         command = ["usermod", *["--append"] * bool(options["--groups"])]
     else:
         command = ["useradd", "--create-home"]
-        options |= {"--home-dir": user.home, "--uid": earlier[2] if earlier else ""}
+        options["--home-dir"] = user.home
     target.run(*command, *(f"{key}={value}" for key, value in options.items() if value), user.name)
 
 

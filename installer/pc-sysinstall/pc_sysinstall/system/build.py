@@ -36,6 +36,7 @@ def built(
     write_hostid(target.root)
     if previous:
         identity.take_over(target, previous)
+        accounts.inherit_ids(target, Target(previous, target.log))
     if config.hostname:
         identity.set_hostname(target, config.hostname)
     if not (target.root / "etc/resolv.conf").is_symlink():
@@ -52,8 +53,7 @@ def built(
         software.install_suite(target)
         identity.make_host_keys(target)
         region.configure_region(target, config)
-        earlier = Target(previous, target.log).names_in("etc/passwd") if previous else {}
-        accounts.create_accounts(target, config, earlier)
+        accounts.create_accounts(target, config)
         if not software.leaves_network_to_manager(config, set(packages.installed(target.root))):
             network.configure_network(target, config.network)
         chroot.share_name_servers(target.root)

@@ -59,8 +59,7 @@ def configure_region(target: Target, config: Config) -> None:
     if not config.uses_ntp and (target.root / "usr/lib/systemd/systemd-timesyncd").exists():
         target.run("systemctl", "disable", "systemd-timesyncd.service")
     if region.locale:
-        generated = (target.root / "etc/locale.gen").read_text()
-        target.write("etc/locale.gen", f"{generated}{region.locale} UTF-8\n")
+        target.append("etc/locale.gen", f"{region.locale} UTF-8")
         target.run("locale-gen")
     if region.locale or b"LANG=" not in read_or_empty(target.root / "etc/locale.conf"):
         target.write("etc/locale.conf", f"LANG={region.locale or 'C.UTF-8'}\n")

@@ -13,7 +13,7 @@ _ALWAYS = (
     *("zfs-dkms", "zfsutils-linux", "zfs-initramfs", "zfs-zed", "initramfs-tools", "zstd"),
     *(*loader.EFI_PACKAGES, *loader.BIOS_PACKAGES, "efibootmgr", "mokutil", "dosfstools", "fdisk"),
     *("console-setup", "cron", "dbus", "iproute2", "locales", "openssh-client", "sudo", "tzdata"),
-    *("systemd-cryptsetup", "systemd-sysv", "udev"),
+    *("libpam-systemd", "systemd-cryptsetup", "systemd-sysv", "udev"),
     *("python3", "python3-click", "python3-lz4", "python3-tomlkit", "python3-tqdm"),
 )
 _FOR_HARDWARE = (
