@@ -1,5 +1,7 @@
 # The layout of the OpenZFS guide for Debian: a boot pool that GRUB reads, and a mirror whose
 # second ESP is a copy made with dd.
+# Otherwise services with their own mounts would keep the pool busy.
+mount --make-rprivate /
 for disk in ${DISK}1 ${DISK}2; do
     sfdisk --quiet "$disk" <<< $'label: gpt\nsize=1MiB type="BIOS boot"\nsize=512MiB type=U\nsize=1GiB\nsize=+'
 done

@@ -1,6 +1,8 @@
 # The layout of ZFSBootMenu's guide: one encrypted pool, whose key is in the initrd.
 # Debian does not package ZFSBootMenu. In its place stand a kernel and an initrd that ask for the
 # passphrase and boot the pool's bootfs.
+# Otherwise services with their own mounts would keep the pool busy.
+mount --make-rprivate /
 sfdisk --quiet ${DISK}1 <<< $'label: gpt\nsize=512MiB type=U\nsize=+'
 udevadm settle
 mkfs.vfat -F 32 ${DISK}1-part1
