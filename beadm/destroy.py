@@ -7,8 +7,9 @@ from contextlib import ExitStack, contextmanager
 from beadm import marks, mounting, records
 from beadm.boot.publish import publish
 from beadm.model import Environment, System
+from beadm.observe import observe
 from beadm.removal import Removal, plan_removal
-from beadm.session import claimed, reversible
+from beadm.session import being_imported, claimed, reversible
 from zfscore import holds, libzfs, lzc
 from zfscore.errors import Problem, ZfsError, why_kept
 from zfscore.listing import list_tree, origins_in
@@ -50,6 +51,16 @@ def destroy(
             _destroy_dataset(dataset.name, removal.snapshots)
     asked_for = [d.origin for d in environment.datasets if d.origin and with_origin]
     return warnings + _destroy_origins(filter(None, origins), asked_for)
+
+
+def clear_leftover(system: System, name: str, verb: str) -> System:
+    """Destroys what an interrupted run of the same command has left."""
+    leftover = system.find(name)
+    if not leftover or leftover.mark(records.UNFINISHED) != verb:
+        return system
+    with being_imported(name):
+        destroy(system, plan(system, leftover))
+    return observe(system.container.name)
 
 
 def _destroy_dataset(dataset: str, snapshots: list[str]) -> None:

@@ -59,3 +59,7 @@ def claimed(environment: Environment) -> AbstractContextManager[None]:
         f"beadm-{environment.datasets[0].guid}",
         f"A command that uses boot environment '{environment.name}'",
     )
+
+
+def being_imported(name: str) -> AbstractContextManager[None]:
+    return locked(f"beadm-import-{name}", f"An import of '{name}'")

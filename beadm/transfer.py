@@ -14,10 +14,9 @@ from beadm import marks, records
 from beadm.boot.publish import publish
 from beadm.create import portable_properties, take_snapshot, unused_label
 from beadm.model import Environment, System, check_new_name
-from beadm.session import exclusive
+from beadm.session import being_imported, exclusive
 from zfscore import libzfs, lzc, names
 from zfscore.errors import Problem
-from zfscore.locks import locked
 from zfscore.shell import LOCAL, environment, options, run
 
 _LONGEST_LINE = 1 << 20
@@ -40,7 +39,7 @@ def export(system: System, source: Environment, *, verbose: bool) -> None:
 def import_stream(system: System, name: str, *, verbose: bool) -> list[Problem]:
     """Takes as long as its input does, so it keeps nothing else waiting meanwhile."""
     dataset = check_new_name(system, name)
-    with locked(f"beadm-import-{name}", f"An import of '{name}'"), ExitStack() as undo:
+    with being_imported(name), ExitStack() as undo:
         marked = {"canmount": "noauto", "mountpoint": "/", records.UNFINISHED: "import"}
         _receive(dataset, marked, verbose)
         undo.callback(run, LOCAL, "zfs", "destroy", "-r", dataset)

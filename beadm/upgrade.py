@@ -1,15 +1,12 @@
-"""Upgrading a clone of the running system, and visiting an environment."""
+"""Upgrading a clone of the running system."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from beadm import changes, chroot, marks, mounting, packages, records, shared
-from beadm.boot.publish import inspect, publish
 from beadm.model import Environment, System
-from beadm.session import claimed, exclusive
+from beadm.session import claimed
 from zfscore.errors import Problem
 
 # By default apt-get update succeeds even when it reaches no mirror.
@@ -45,24 +42,3 @@ def upgrade(system: System, clone: Environment, command: Sequence[str], *, quiet
         "\n".join(changes.summary(sorted(dropped), 20)),
     )
     return Upgraded(differences, [lost] if dropped else [])
-
-
-@contextmanager
-def visited(system: System, environment: Environment) -> Iterator[Path]:
-    if environment is system.running:
-        raise Problem(f"Boot environment '{environment.name}' is the one that is running")
-    with claimed(environment), mounting.opened(system, environment) as root:
-        # Whatever is done there must not be pruned.
-        marks.set_marks(environment, {records.AUTOMATIC: ""})
-        with chroot.prepared(root):
-            yield root
-
-
-def catch_up(container: str, name: str) -> list[Problem]:
-    """Lets the menu follow whatever was done to an environment by hand."""
-    with exclusive(container, needs_menu=False) as system:
-        if not system.is_set_up:
-            return []
-        with mounting.opened(system, system.named(name)) as root:
-            inspect(system.named(name), root, reread_settings=True)
-        return publish(container)

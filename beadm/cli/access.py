@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from beadm.cli.common import change, container, look, start_afresh, succeed
+from beadm.cli.common import change, container, look, succeed
 from zfscore.errors import Problem
 from zfscore.terminal import echo_warnings, json_option, require_root
 
@@ -49,7 +49,7 @@ def umount(force: bool, as_json: bool, name: str) -> None:
 
 
 def _catch_up(name: str) -> list[Problem]:
-    from beadm.upgrade import catch_up
+    from beadm.visit import catch_up
 
     try:
         return catch_up(container(), name)
@@ -90,7 +90,7 @@ def jail(
 
 def _visit(name: str, command: Sequence[str], shell: str) -> None:
     from beadm.chroot import interact
-    from beadm.upgrade import visited
+    from beadm.visit import visited
 
     require_root()
     system = look()
@@ -124,12 +124,12 @@ def export(verbose: bool, name: str) -> None:
 @click.argument("name", metavar="BE")
 def import_(verbose: bool, name: str) -> None:
     """Read a new boot environment from standard input."""
-    from beadm import notices, transfer
+    from beadm import destroy, notices, transfer
 
     if sys.stdin.isatty():
         raise Problem("An import cannot be typed", try_next=f"beadm import {name} < FILE")
     with change() as observed:
-        system = start_afresh(observed, name, "import")
+        system = destroy.clear_leftover(observed, name, "import")
     warnings = transfer.import_stream(system, name, verbose=verbose)
     system = look()
     notes = notices.notes_on(system, system.named(name))

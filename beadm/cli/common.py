@@ -59,16 +59,3 @@ def agrees(*question: str) -> bool:
     if not answer:
         raise Problem("Nothing was changed", "There is nobody to ask.", "Add -F.")
     return answer.strip().lower() in ("y", "yes")
-
-
-def start_afresh(system: "System", name: str, verb: str) -> "System":
-    """Clears away what an interrupted run of the same command has left."""
-    from beadm import destroy, records
-    from zfscore.locks import locked
-
-    leftover = system.find(name)
-    if not leftover or leftover.mark(records.UNFINISHED) != verb:
-        return system
-    with locked(f"beadm-import-{name}", f"An import of '{name}'"):
-        destroy.destroy(system, destroy.plan(system, leftover))
-    return look()

@@ -10,7 +10,6 @@ from beadm.cli.common import (
     change,
     look,
     running_or_default,
-    start_afresh,
     succeed,
 )
 from zfscore.errors import Problem
@@ -48,6 +47,7 @@ def create(
 ) -> None:
     """Create a boot environment, or a snapshot of one."""
     from beadm import create as creating
+    from beadm.destroy import clear_leftover
 
     if "@" in name:
         if source or activate or once or description or options:
@@ -60,7 +60,7 @@ def create(
     with change() as observed:
         if pool not in (None, observed.pool):
             raise Problem(f"All boot environments live in {observed.pool}")
-        system = start_afresh(observed, name, "create")
+        system = clear_leftover(observed, name, "create")
         source_name, at, label = (source or "").partition("@")
         origin = system.named(source_name) if source_name else running_or_default(system)
         if at and not label:

@@ -37,9 +37,11 @@ def up_now(steady_for: float = 0) -> list[str]:
     links = json.loads(run(LOCAL, "ip", "-json", "address", "show", "up", "scope", "global"))
     if any("LOWER_UP" in link.get("flags", []) and any(link["addr_info"]) for link in links):
         parts.append("network")
-    if any(run(LOCAL, "ip", family, "route", "show", "default") for family in ("-4", "-6")):
-        parts.append("default route")
-    return parts
+    return parts + ["default route"] * has_default_route()
+
+
+def has_default_route() -> bool:
+    return any(run(LOCAL, "ip", family, "route", "show", "default") for family in ("-4", "-6"))
 
 
 def _is_any_active(units: Sequence[str], seconds: float) -> bool:

@@ -21,7 +21,7 @@ FAILURES = {
     "damaged-initrd": ("make_files_unique", "shred -n1 -s 4M {initrd}", "on the ESP was damaged"),
     "failed-import": ("kernel_arguments module_blacklist=zfs", "", "could not be imported"),
     "emergency-mode": (
-        "echo '/dev/null /broken ext4 defaults 0 0' >> etc/fstab",
+        "echo 'none /broken tmpfs nonsense 0 0' >> etc/fstab",
         "",
         "emergency mode",
     ),

@@ -15,9 +15,11 @@ _UEFI = {
     "uefi": ("OVMF_CODE_4M.fd", "OVMF_VARS_4M.fd"),
     "secure": ("OVMF_CODE_4M.secboot.fd", "OVMF_VARS_4M.ms.fd"),
 }
+# Fails if the machine is on its way down.
 _SETTLED = """
-while systemctl is-active --quiet beadm-trial.service; do sleep 2; done
-[[ $(systemctl is-system-running --wait) =~ running|degraded ]]
+until systemctl is-active --quiet default.target && ! systemctl is-active --quiet beadm-trial; do
+    sleep 2
+done
 [[ $(systemctl list-jobs) != *reboot.target* ]]
 """
 

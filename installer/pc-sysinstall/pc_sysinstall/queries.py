@@ -13,7 +13,6 @@ from zfscore.disks import BlockDevice
 from zfscore.errors import Problem
 from zfscore.files import read_or_empty
 from zfscore.partitions import MIB
-from zfscore.shell import LOCAL, run
 from zfscore.terminal import echo_json, json_option, printable, require_root
 
 _ROOT = Path("/")
@@ -219,7 +218,9 @@ def list_config(as_json: bool) -> None:
 @click.command("test-netup")
 def test_netup() -> None:
     """Exit with 0 if this machine has a default route."""
-    if not any(run(LOCAL, "ip", family, "route", "show", "default") for family in ("-4", "-6")):
+    from beadm.trial.health import has_default_route
+
+    if not has_default_route():
         raise Problem("The network is down", "There is no default route.")
     click.echo("The network is up")
 
