@@ -14,7 +14,11 @@ STATE = "zfs list -H -t all -o name,canmount; cat /etc/fstab; find /boot /etc/ke
 def start_from_shell(desk, command):
     """New firmware knows nothing of an installed loader, and ends up in its shell."""
     desk.power_on()
+    # It would first try for minutes to boot from the network.
+    desk.expect("BdsDxe")
+    desk.plug_network(False)
     desk.expect("any other key to continue")
+    desk.plug_network(True)
     desk.type(" ")
     desk.expect("Shell> ")
     desk.type(f"fs0:{command}\r")

@@ -63,6 +63,7 @@ class System(Machine):
         serial = f"path={folder}/serial,server=on,wait=off,logfile={folder}/console,logappend=on"
         options += ["-chardev", f"socket,id=serial,{serial}", "-serial", "chardev:serial"]
         options += ["-monitor", f"unix:{folder}/monitor,server=on,wait=off"]
+        options += ["-global", "virtio-net-pci.romfile="]
         width, height = self._screen
         options += ["-device", f"VGA,vgamem_mb=64,edid=on,xres={width},yres={height}"]
         for order, name in enumerate(self.connected, 1):
@@ -135,6 +136,9 @@ class System(Machine):
         for key in keys:
             self._monitor(f"sendkey {key}")
             time.sleep(0.6)
+
+    def plug_network(self, is_plugged):
+        self._monitor(f"set_link virtio-net-pci.0 {'on' if is_plugged else 'off'}")
 
     def screenshot(self, file):
         self._monitor(f"screendump {file} -f {Path(file).suffix[1:]}")

@@ -43,7 +43,7 @@ touch /mnt/etc/zfs/zfs-list.cache/{b,r}pool
 chroot /mnt bash -e <<INSIDE
 systemctl enable zfs-import-bpool.service
 update-initramfs -u
-grub-install --target=x86_64-efi --uefi-secure-boot --no-nvram
+grub-install --target=x86_64-efi --uefi-secure-boot --no-nvram --bootloader-id=debian
 grub-install --target=i386-pc ${DISK}1
 grub-install --target=i386-pc ${DISK}2
 update-grub
