@@ -88,7 +88,8 @@ def _for_the_machine(*command: str) -> None:
 
 def _retire(dataset: str, root_pool: str) -> None:
     pool = names.pool_of(dataset)
-    libzfs.set_properties(dataset, {"canmount": "noauto"})
+    # With noauto alone it keeps a mount unit, which /boot/efi would pull in.
+    libzfs.set_properties(dataset, {"canmount": "noauto", "org.openzfs.systemd:ignore": "on"})
     if pool != root_pool:
         Path("/", mount_cache.FOLDER, pool).unlink(missing_ok=True)
         for link in Path("/etc/systemd/system").glob(f"*/zfs-import-{pool}.service"):
