@@ -117,8 +117,9 @@ def test_a_healthy_upgrade_becomes_the_default(desk, firmware):
     desk.reboot()
     assert desk.active() == {"next": "NR"}
     assert desk.sh("stat -c %U /var/log/service; rmdir /var/log/service") == "daemon\n"
-    watchdog = desk.sh("cat /sys/class/watchdog/watchdog0/{identity,state}").splitlines()
-    assert watchdog == ["i6300ESB timer" if firmware == "bios" else "Software Watchdog", "inactive"]
+    watchdogs = desk.sh("cd /sys/class/watchdog; cat */identity; cat */state | uniq").splitlines()
+    hardware = ["i6300ESB timer"] * (firmware == "bios")
+    assert watchdogs == [*hardware, "Software Watchdog", "inactive"]
     for told in ("beadm list", "cat /run/motd.d/beadm", "beadm changes"):
         assert "/etc/shadow" in desk.sh(told)
     assert "/etc/shadow" not in desk.sh("beadm list")

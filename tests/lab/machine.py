@@ -98,7 +98,7 @@ class Machine:
             self._port = probe.getsockname()[1]
         forward = f"hostfwd=tcp:127.0.0.1:{self._port}-:22"
         command = [*QEMU, *(ACCELERATED if self.accelerated else EMULATED), *self._hardware()]
-        command += ["-nic", f"user,model=virtio-net-pci,restrict=on,{forward}"]
+        command += ["-nic", f"user,id=cable,model=virtio-net-pci,restrict=on,{forward}"]
         command += ["-device", "virtio-rng-pci"]
         for name, extra in SCRATCH_DISKS.items():
             command += drive(name, self.folder / name, f"raw{extra}")

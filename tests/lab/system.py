@@ -138,7 +138,7 @@ class System(Machine):
             time.sleep(0.6)
 
     def plug_network(self, is_plugged):
-        self._monitor(f"set_link virtio-net-pci.0 {'on' if is_plugged else 'off'}")
+        self._monitor(f"set_link cable {'on' if is_plugged else 'off'}")
 
     def screenshot(self, file):
         self._monitor(f"screendump {file} -f {Path(file).suffix[1:]}")
