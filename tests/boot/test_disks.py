@@ -1,9 +1,12 @@
 """Systems on several disks, encrypted, and from Debian's mirror."""
 
+import subprocess
+
 import pytest
 
 from tests.boot.desk import Desk, booted
 from tests.boot.test_trials import assert_falls_back
+from tests.lab.guest import Guest
 from tests.lab.image import archive_image, generic_image
 from tests.lab.installed import installed
 from tests.lab.machine import drive
@@ -147,3 +150,18 @@ def test_a_new_system_beside_the_old_one():
         assert desk.active() == {"next": "NR"}
         assert desk.sh("cat /etc/machine-id /etc/ssh/*.pub /home/file") == f"{before}kept\n"
         assert desk.sh("stat -c %U /home/{old,new}") == "old\nnew\n"
+
+
+def test_activating_from_rescue_media(tmp_path):
+    subprocess.run(["cp", "--sparse=always", installed("plain") / "system1", tmp_path], check=True)
+    with Guest(*drive("system1", tmp_path / "system1", "raw")) as rescue:
+        rescue.run(
+            """
+            zpool import -f -N -R /mnt tank
+            beadm -r tank/ROOT create rescued; beadm -r tank/ROOT activate rescued
+            zpool export tank
+            """
+        )
+    with Desk(tmp_path, "bios") as desk:
+        desk.boot()
+        assert desk.active() == {"rescued": "NR"}

@@ -1,5 +1,6 @@
 """Where the system's files come from. Each source proves itself before any disk is written."""
 
+import re
 import shutil
 import urllib.request
 from collections.abc import Callable, Sequence
@@ -153,6 +154,7 @@ def _prove(failure: str, command: list[str], text: str = "") -> str:
     outcome = attempt(command, text)
     if outcome.status:
         lines = outcome.errors.splitlines()
-        errors = [line for line in lines if line.startswith("E: ")] or lines
-        raise Problem(failure, " ".join(errors[:3]))
+        # After apt's own errors, mmdebstrap repeats its whole command line.
+        errors = [line[3:] for line in lines if re.match(r"E: (?!setup failed|mmdebstrap)", line)]
+        raise Problem(failure, "; ".join((errors or lines)[:3]))
     return outcome.output
