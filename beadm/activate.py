@@ -31,6 +31,12 @@ def make_default(system: System, name: str) -> list[Problem]:
                 "Its upgrade failed.",
                 f"If you have repaired it, let it prove that: beadm activate --try {name}",
             )
+        if (failure := target.mark(records.FAILURE)) and target is not system.running:
+            raise Problem(
+                f"Boot environment '{name}' was not activated",
+                f"Its trial boot failed at {failure}.",
+                f"Use `beadm activate --try {name}`, or boot it from the menu first.",
+            )
         return warnings + commit_default(system, target)
 
 

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from beadm import marks, mounting, records
+from beadm import changes, marks, mounting, records
 from beadm.boot.publish import publish
 from beadm.model import Environment, System
 from beadm.observe import observe
@@ -51,6 +51,17 @@ def destroy(
             _destroy_dataset(dataset.name, removal.snapshots)
     asked_for = [d.origin for d in environment.datasets if d.origin and with_origin]
     return warnings + _destroy_origins(filter(None, origins), asked_for)
+
+
+def unique_changes(system: System, environment: Environment) -> list[str]:
+    """Of an environment that somebody has worked in, the files that the running one lacks."""
+    if not system.running or not environment.mark(records.BOOTED):
+        return []
+    try:
+        return changes.changed_files(system, environment, system.running) or []
+    except Problem:
+        # It may be half destroyed already.
+        return []
 
 
 def clear_leftover(system: System, name: str, verb: str) -> System:

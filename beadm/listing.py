@@ -142,6 +142,11 @@ class Listing(NamedTuple):
         }
 
 
+def title(environment: Environment) -> str:
+    description = environment.mark(records.DESCRIPTION)
+    return environment.name + f" ({description})" * bool(description)
+
+
 def table(heading: str, groups: Sequence[tuple[str, Sequence[Row]]]) -> list[str]:
     """Each group's title, if it has one, stands alone after a blank line."""
     header = [heading, "Active", "Mountpoint", "Space", "Created"]
@@ -154,6 +159,6 @@ def table(heading: str, groups: Sequence[tuple[str, Sequence[Row]]]) -> list[str
         )
 
     lines = [line(header)]
-    for title, members in groups:
-        lines += ["", title] * bool(title) + [line(row.fields()) for row in members]
+    for caption, members in groups:
+        lines += ["", caption] * bool(caption) + [line(row.fields()) for row in members]
     return lines

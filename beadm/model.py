@@ -92,8 +92,10 @@ class System(NamedTuple):
     def named(self, name: str) -> Environment:
         if found := self.find(name.removeprefix(f"{self.container.name}/")):
             return found
+        hint = f"To boot a snapshot: beadm create -e {name} NAME" if "@" in name else ""
         raise Problem(
-            f"Boot environment '{name}' does not exist", try_next="List them with: beadm list"
+            f"Boot environment '{name}' does not exist",
+            try_next=hint or "List them with: beadm list",
         )
 
     def mountpoint(self, dataset: Dataset) -> str:

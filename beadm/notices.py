@@ -24,7 +24,7 @@ def notes_on(system: System, environment: Environment) -> list[str]:
     if failure := environment.mark(records.FAILURE):
         notes.append(f"its trial boot failed at {failure}")
     if environment.mark(records.UNFINISHED) == "upgrade":
-        notes.append("its upgrade is under way, or failed")
+        notes.append("its upgrade has not succeeded; inspect it with `beadm chroot`, or destroy it")
     elif (system.is_set_up and environment.inventory) or faults.why_unmountable(environment):
         if reason := faults.why_unbootable(system, environment):
             notes.append(f"cannot boot: {reason}")

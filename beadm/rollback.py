@@ -19,6 +19,9 @@ def plan_rollback(system: System, environment: Environment, label: str) -> list[
     except Problem as problem:
         problem.try_next = instead
         raise
+    if where := system.mounted_at(environment.dataset):
+        unmount = f"First: beadm umount {environment.name}"
+        raise Problem("Nothing was rolled back", f"It is mounted at {where}.", unmount)
     history = list_tree([environment.dataset])
     datasets = [dataset.name for dataset in datasets_at(environment, label)]
     for dataset in datasets:

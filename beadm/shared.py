@@ -45,21 +45,21 @@ def shared_paths(system: System, table: Sequence[mounts.Mount]) -> list[str]:
 
 
 @contextmanager
-def overlaid(system: System, root: Path) -> Iterator[list[str]]:
-    """Gives a list that, after the block, names the changes that had to be dropped."""
+def overlaid(system: System, root: Path) -> Iterator[tuple[list[str], list[str]]]:
+    """Gives two lists that, after the block, name the changes dropped and the additions kept."""
     paths = shared_paths(system, mounts.read_mounts())
     dropped: list[str] = []
+    added: list[str] = []
     with ExitStack() as stack:
         for path in paths:
             _overlay(Path(path), root, stack)
-        yield dropped
-    for path in paths:
+        yield dropped, added
+    for path in (path for path in paths if path not in _SCRATCH):
         upper = root / _OVERLAYS / quote(path, safe="") / "upper"
-        if path not in _SCRATCH:
-            dropped += (
-                p for p in _keep_new(upper, Path(path)) if not _NOT_WORTH_A_WORD.fullmatch(p)
-            )
-            defer(root, upper, path)
+        for changed, is_new in _keep_new(upper, Path(path)):
+            if not _NOT_WORTH_A_WORD.fullmatch(changed):
+                (added if is_new else dropped).append(changed)
+        defer(root, upper, path)
     if paths:
         shutil.rmtree(root / _OVERLAYS)
 
@@ -101,8 +101,8 @@ def _overlay(lower: Path, root: Path, stack: ExitStack) -> None:
     )
 
 
-def _keep_new(upper: Path, lower: Path) -> Iterator[str]:
-    """Removes from `upper` all that would change what exists, and yields those paths."""
+def _keep_new(upper: Path, lower: Path) -> Iterator[tuple[str, bool]]:
+    """Removes from `upper` all that would change what exists. Yields each path, and if it stays."""
     is_state = _holds_state(lower)
     for entry in list(upper.iterdir()):
         original = lower / entry.name
@@ -111,8 +111,10 @@ def _keep_new(upper: Path, lower: Path) -> Iterator[str]:
             if not any(entry.iterdir()):
                 entry.rmdir()
         elif os.path.lexists(original) or (is_state and not _is_folder(entry)):
-            yield str(original)
+            yield str(original), False
             _remove(entry)
+        else:
+            yield str(original), True
 
 
 def put_additions_in_place() -> None:

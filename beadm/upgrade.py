@@ -1,5 +1,6 @@
 """Upgrading a clone of the running system."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from zfscore.errors import Problem
 
 # By default apt-get update succeeds even when it reaches no mirror.
 _APT = 'apt-get update --error-on=any && apt-get --yes "$@" dist-upgrade'
+_FROM_HERE = ["sh", "-c", 'cd "$0" 2> /dev/null; exec "$@"']
 _KEEP_OWN_SETTINGS = ["-oDpkg::Options::=--force-confdef", "-oDpkg::Options::=--force-confold"]
 
 
@@ -25,9 +27,11 @@ def upgrade(system: System, clone: Environment, command: Sequence[str], *, quiet
     command = command or ["sh", "-c", _APT, "sh", *([] if is_attended else _KEEP_OWN_SETTINGS)]
     with claimed(clone), mounting.opened(system, clone) as root:
         before = packages.installed(root)
-        with shared.overlaid(system, root) as dropped, chroot.prepared(root):
+        with shared.overlaid(system, root) as (dropped, added), chroot.prepared(root):
             extra = {} if is_attended else {"DEBIAN_FRONTEND": "noninteractive"}
-            status = chroot.interact(root, command, extra, sys.stderr if quiet else None)
+            status = chroot.interact(
+                root, [*_FROM_HERE, os.getcwd(), *command], extra, sys.stderr if quiet else None
+            )
         if status:
             raise Problem(
                 f"The upgrade failed with exit status {status}",
@@ -37,8 +41,9 @@ def upgrade(system: System, clone: Environment, command: Sequence[str], *, quiet
             )
         differences = packages.differences(before, packages.installed(root))
     marks.set_marks(clone, {records.UNFINISHED: ""})
-    lost = Problem(
-        "All environments share these files, so the upgrade's changes to them were dropped:",
-        "\n".join(changes.summary(sorted(dropped), 20)),
-    )
-    return Upgraded(differences, [lost] if dropped else [])
+    notes = {
+        "All environments share these files, so the upgrade's changes were dropped:": dropped,
+        "These are added to the shared datasets at its boot, unless they exist by then:": added,
+    }
+    listed = {what: "\n".join(changes.summary(sorted(paths), 20)) for what, paths in notes.items()}
+    return Upgraded(differences, [Problem(what, paths) for what, paths in listed.items() if paths])

@@ -44,6 +44,10 @@ def umount(force: bool, as_json: bool, name: str) -> None:
     from beadm import mounting
 
     with change(needs_menu=False) as system:
+        at_path = (
+            e.name for e in system.environments if system.mounted_at(e.dataset) == name.rstrip("/")
+        )
+        name = next(at_path, name)
         mounting.unmount(system, system.named(name), force=force)
     succeed(as_json, _catch_up(name), "Unmounted successfully", unmounted=name)
 

@@ -4,7 +4,7 @@ import click
 
 from beadm.cli.common import MENU_UPDATED, change, look, succeed
 from zfscore.errors import Problem
-from zfscore.terminal import counted, json_option
+from zfscore.terminal import counted, echo_warnings, json_option
 
 timeout_option = click.option(
     "--timeout",
@@ -95,6 +95,11 @@ def upgrade(
         require_own_loader(system)
         if not system.running:
             raise Problem("No boot environment is running", try_next="Use: beadm chroot BE")
+        if pending := system.on_trial:
+            what = f"This upgrade will take the place of '{pending.name}', and lack its changes"
+            echo_warnings(
+                [Problem(what, try_next=f"To add to that one: beadm chroot {pending.name}")]
+            )
         name = name or stamped_name(system, "upgrade")
         create(system, name, system.running, properties={records.UNFINISHED: "upgrade"})
     system = look()
@@ -105,7 +110,16 @@ def upgrade(
             warnings = destroy.destroy(system, destroy.plan(system, system.named(name)))
             succeed(as_json, warnings, "Already up to date", upgraded=None, packages=[])
             return
-        warnings += boot_once(system, name, becomes_default=True, seconds=seconds, skipped=skipped)
+        try:
+            warnings += boot_once(
+                system, name, becomes_default=True, seconds=seconds, skipped=skipped
+            )
+        except Problem as problem:
+            problem.try_next += (
+                f"\nThe upgrade is in '{name}', which is not set to boot. Repair it with "
+                f"`beadm chroot {name}`, then: beadm activate --try {name}"
+            )
+            raise
     succeed(
         as_json,
         warnings,

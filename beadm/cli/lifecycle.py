@@ -13,7 +13,7 @@ from beadm.cli.common import (
     succeed,
 )
 from zfscore.errors import Problem
-from zfscore.terminal import counted, json_option, require_root
+from zfscore.terminal import counted, echo_warnings, json_option, require_root
 
 if TYPE_CHECKING:
     from beadm.removal import Removal
@@ -115,14 +115,20 @@ def snapshot(as_json: bool, name: str) -> None:
 def destroy(sure: bool, unmount: bool, with_origin: bool, as_json: bool, name: str) -> None:
     """Destroy a boot environment, or one of its snapshots."""
     from beadm import destroy as destroying
+    from beadm.changes import summary
 
     require_root()
     wanted, at, label = name.partition("@")
     # The question comes before the lock, which apt and kernel updates wait for.
     seen = look()
     environment = seen.named(wanted)
+    preview = None if at else destroying.plan(seen, environment)
+    # Looking inside makes this process's mounts private, which would defeat a later unmount.
+    is_mounted = any(seen.mounted_at(dataset.name) for dataset in environment.datasets)
+    if preview and not is_mounted and (files := destroying.unique_changes(seen, environment)):
+        what = f"'{wanted}' has changes that the running environment lacks, in:"
+        echo_warnings([Problem(what, "\n".join(summary(files, 20)))])
     if not sure:
-        preview = None if at else destroying.plan(seen, environment)
         losses = _losses(preview) if preview else destroying.snapshots_named(environment, label)
         listed = [f"  {loss}" for loss in losses]
         if not agrees(*listed, f"Are you sure you want to destroy '{name}'?", _UNDONE):

@@ -47,7 +47,7 @@ def list_(
     heading, groups = "BE", [("", [view.row(environment) for environment in shown])]
     if datasets or snapshots:
         heading = "BE/Dataset/Snapshot"
-        groups = [(e.name, view.details(e, with_snapshots=snapshots)) for e in shown]
+        groups = [(listing.title(e), view.details(e, with_snapshots=snapshots)) for e in shown]
     if bare:
         lines = ["\t".join(row.fields()).lstrip() for _, rows in groups for row in rows]
     else:
@@ -124,5 +124,10 @@ def changes(as_json: bool, first: str | None, second: str | None) -> None:
         echo_json(paths)
     elif paths:
         click.echo("\n".join(printable(path).replace("\n", "?") for path in paths))
+    else:
+        click.echo(
+            f"'{entered.name}' lacks no changes" if left else "No other environment has run",
+            err=True,
+        )
     if left is previous:
         marks.set_marks(entered, {records.LEFT_BEHIND: ""})

@@ -68,7 +68,8 @@ def test_children_belong_to_their_environment(desk):
     assert "already mounted" in desk.refused("beadm mount past")
     assert f"mounted at {place}" in desk.refused("echo y | beadm destroy past")
     desk.sh(f"beadm snapshot past@kept; echo edited > {place}/opt/file")
-    desk.sh(f"beadm umount past; ! test -e {place}")
+    assert f"mounted at {place}" in desk.refused("beadm rollback -F past@kept")
+    desk.sh(f"beadm umount {place}; ! test -e {place}")
     assert desk.sh("beadm rollback -F past@kept >&2; beadm jail past cat /opt/file") == "old\n"
 
     desk.sh("beadm destroy -F past; zfs list tank/ROOT/default{,/opt}@old")
@@ -160,15 +161,16 @@ def test_it_works_beside_lpreserver_and_its_holds(desk):
 def test_an_upgrade_touches_only_its_clone(desk):
     desk.sh(
         """
-        make_package service 2 'mkdir /var/log/service; echo new > /srv/state
+        make_package service 2 'mkdir /var/log/service; echo new | tee /srv/state /srv/fresh
             invoke-rc.d cron restart; setsid sleep 54321 &'
         echo old > /srv/state
         """
     )
     cron = desk.sh("pidof cron")
-    done = desk.attempt("beadm upgrade --name next -- dpkg -i /srv/service_2.deb")
+    done = desk.attempt("cd /srv; beadm upgrade --name next -- dpkg -i service_2.deb")
     assert done.returncode == 0, done.stderr
-    assert "changes to them were dropped:\n  /srv/state\n" in done.stderr
+    assert "changes were dropped:\n  /srv/state\n" in done.stderr
+    assert "exist by then:\n  /srv/fresh\n" in done.stderr
     assert desk.active() == {"default": "NR", "next": "T"}
     assert (
         desk.sh("cat /srv/state; pidof cron; ! ls /var/log/service; ! pgrep -x sleep")

@@ -68,20 +68,25 @@ def test_the_rescue_entry_gives_a_shell(desk):
 
 
 @both_firmwares
-@pytest.mark.parametrize("screen", [(800, 600), (3840, 2160)], ids=["800x600", "4k"])
-def test_the_theme_appears_in_a_legible_mode(own_machine, firmware, screen, tmp_path):
-    with Desk(installed("plain"), firmware, screen) as desk:
+def test_a_4k_screen_gets_a_legible_mode(own_machine, firmware, tmp_path):
+    with Desk(installed("plain"), firmware, (3840, 2160)) as desk:
         desk.power_on()
         assert "error" not in desk.expect(f"{COUNTDOWN} 3s")
         assert_themed(desk, tmp_path)
 
 
-def assert_themed(desk, folder):
+def test_the_theme_fits_800x600(desk, tmp_path):
+    desk.sh("echo GRUB_GFXMODE=800x600 > /etc/default/grub.d/small.cfg; update-grub")
+    desk.restart()
+    desk.expect(f"{COUNTDOWN} 3s")
+    assert_themed(desk, tmp_path, (800, 600))
+    desk.await_system()
+    desk.sh("rm /etc/default/grub.d/small.cfg")
+
+
+def assert_themed(desk, folder, mode=(1280, 720)):
     desk.screenshot(folder / "menu.ppm")
     _, size, _, pixels = (folder / "menu.ppm").read_bytes().split(b"\n", 3)
-    width, height = map(int, size.split())
-    # The font is 16 pixels high, and the panel 760 wide.
-    assert 800 <= width <= 1280
-    assert height <= 800
+    assert tuple(map(int, size.split())) == mode
     assert pixels[:3].hex() == "0e2233"
     assert pixels.count(bytes.fromhex("be4210")) > 10000

@@ -53,6 +53,7 @@ def assert_falls_back(desk, failure, default="default"):
     assert desk.active() == {default: "NR"}
     assert reason in desk.sh("beadm list").partition("\nnext: its trial boot failed at ")[2]
     assert reason in desk.sh("cat /run/motd.d/beadm")
+    assert reason in desk.refused("beadm activate next")
 
 
 def test_a_failed_trial_falls_back(desk):
@@ -123,6 +124,7 @@ def test_a_healthy_upgrade_becomes_the_default(desk, firmware):
     for told in ("beadm list", "cat /run/motd.d/beadm", "beadm changes"):
         assert "/etc/shadow" in desk.sh(told)
     assert "/etc/shadow" not in desk.sh("beadm list")
+    assert "/etc/shadow" in desk.sh("echo n | beadm destroy default 2>&1")
     desk.options = []
 
 

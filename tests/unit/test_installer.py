@@ -87,6 +87,11 @@ def test_utf_16_is_named(tmp_path):
         (file("ZFS 200000 /"), "line 6: /dev/sda is 99651 MB too small"),
         (file("ZFS 0 /home"), "no partition holds /"),
         (file().replace("=all", "=free"), "line 4: only partition=all"),
+        (file(more="installInteractiv=yes"), "line 8: unknown key 'installInteractiv'; did you"),
+        (
+            file(more="netSaveDev=a\nnetSaveIPv6=fd00::2\nnetSaveDefaultRouter=10.0.0.1"),
+            "line 10: 10.",
+        ),
         (file(more="rsyncHost=h"), "line 8: rsyncHost: installing from rsync"),
         (file(more="userName=root\ncommitUser"), "line 8: the account root exists"),
         (file(more="userName=ann"), "line 8: this user's block must end with commitUser"),

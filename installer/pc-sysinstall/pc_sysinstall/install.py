@@ -9,6 +9,7 @@ import click
 
 from pc_sysinstall import modes, preflight
 from pc_sysinstall.config.lines import Remarks, listed, read_text
+from pc_sysinstall.config.model import Config
 from pc_sysinstall.config.parse import parse
 from pc_sysinstall.log import Log
 from pc_sysinstall.plan.layout import disk_names, plan_layout
@@ -42,6 +43,7 @@ def install(file: Path, *, dry_run: bool) -> None:
         elif config.mode == "extract":
             plan = [f"Fill {config.location}"]
         plan.append(f"Install Debian from {config.source.location or 'its package mirror'}")
+        plan += _settings(config)
         click.echo("File Sanity Check -> OK")
         if dry_run or config.is_interactive or not config.is_quiet:
             click.echo(printable("\n".join(plan)))
@@ -66,6 +68,20 @@ def install(file: Path, *, dry_run: bool) -> None:
     click.echo(
         f"{advice}\n" * bool(advice) + ("Upgrade" if system else "Installation") + " finished!"
     )
+
+
+def _settings(config: Config) -> list[str]:
+    network = config.network.addresses
+    interfaces = [f"{name} {' '.join(fixed) or 'automatic'}" for name, fixed in network.items()]
+    accounts = [
+        *["root"] * bool(config.root_password),
+        *(u.name for u in config.users if u.password),
+    ]
+    return [
+        f"Host name: {config.hostname or 'not set'}",
+        f"Network: {', '.join(interfaces) or 'automatic'}",
+        f"Accounts with a password: {', '.join(accounts) or 'none'}",
+    ]
 
 
 def _ask() -> None:

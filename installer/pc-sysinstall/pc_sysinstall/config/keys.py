@@ -1,5 +1,6 @@
 """The original installer's keys, and what becomes of those that mean nothing on Debian."""
 
+import difflib
 import re
 
 COMMITS = ("commitDiskPart", "commitDiskLabel", "commitUser")
@@ -16,6 +17,15 @@ OF_DISKS = (
 OF_USERS = (
     *("userName", "userComment", "userPass", "userEncPass", "userShell", "userHome"),
     *("defaultGroup", "userGroups", "commitUser"),
+)
+# Ignoring a misspelling of one of these would cost a question, a mirror or the way in.
+TOO_GRAVE_TO_MISS = (
+    *PASSWORDS,
+    "rootEncPass",
+    "userEncPass",
+    "installInteractive",
+    "mirror",
+    "disk0-part",
 )
 PER_INTERFACE = ("netSaveIP", "netSaveMask", "netSaveIPv6")
 _GLOBAL = (
@@ -65,3 +75,8 @@ def recognise(typed: str) -> tuple[str, str]:
     if interface and _SPELLING.get(name.lower()) in PER_INTERFACE:
         return _SPELLING[name.lower()], interface
     return _SPELLING.get(typed.lower(), ""), ""
+
+
+def nearest(typed: str) -> str:
+    matches = difflib.get_close_matches(typed.lower()[:60], _SPELLING, n=1, cutoff=0.85)
+    return _SPELLING[matches[0]] if matches else ""

@@ -58,8 +58,11 @@ def listed(remarks: list[tuple[int, str]]) -> list[str]:
 
 
 def read_text(path: Path) -> str:
-    with path.open("rb") as file:
-        content = file.read(_LARGEST + 1)
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST + 1)
+    except OSError as error:
+        raise Problem(f"{path} cannot be read", f"{error.strerror}.") from None
     if len(content) > _LARGEST:
         raise Problem(f"{path} is larger than {_LARGEST >> 10} KiB, so it is no configuration")
     try:
@@ -84,7 +87,14 @@ def split_lines(text: str, remarks: Remarks) -> Iterator[Line]:
             remarks.error(number, "is neither KEY=VALUE nor a commit word")
         elif not key:
             shown = f" '{typed.strip()}'" * bool(re.fullmatch(r"\s*[\w-]{1,40}\s*", typed))
-            remarks.warn(number, f"unknown key{shown}, ignored")
+            meant = keys.nearest(typed.strip())
+            if meant in keys.TOO_GRAVE_TO_MISS:
+                remarks.error(number, f"unknown key{shown}; did you mean {meant}?")
+            else:
+                remarks.warn(
+                    number,
+                    f"unknown key{shown}, ignored" + f"; did you mean {meant}?" * bool(meant),
+                )
         elif key in keys.PASSWORDS:
             # In `key = value` the space is plainly no part of the password.
             value = value.lstrip() if typed != typed.rstrip() else value

@@ -1,6 +1,6 @@
 """The netSave keys."""
 
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Interface
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Interface, ip_address, ip_interface
 
 from pc_sysinstall.config.model import Network
 from pc_sysinstall.config.values import Scope, matching
@@ -20,18 +20,25 @@ def parse_network(scope: Scope) -> Network:
     for (key, interface), line in scope.lines.items():
         is_address = key in ("netSaveIP", "netSaveMask", "netSaveIPv6")
         if is_address and not (interface in interfaces if interface else len(interfaces) == 1):
-            scope.remarks.error(line.number, f"{key} must belong to one interface in netSaveDev")
+            scope.remarks.error(line.number, f"{key} needs netSaveDev=NIC to name its interface")
 
     def both(v4_key: str, v6_key: str) -> tuple[str, ...]:
         v4 = scope.words(v4_key, lambda text: str(IPv4Address(text)))
         return v4 + scope.words(v6_key, lambda text: str(IPv6Address(text)))
 
-    return Network(
+    network = Network(
         {interface: _addresses(scope, interface) for interface in interfaces},
         *_AUTOMATIC.get(method, (True, True)),
         routers=both("netSaveDefaultRouter", "netSaveIPv6DefaultRouter"),
         name_servers=both("netSaveNameServer", "netSaveIPv6NameServer"),
     )
+    fixed = [ip_interface(address) for each in network.addresses.values() for address in each]
+    for router in map(ip_address, network.routers):
+        is_judged = fixed and all(network.addresses.values()) and not router.is_link_local
+        if is_judged and not any(router in address.network for address in fixed):
+            key = "netSaveDefaultRouter" if router.version == 4 else "netSaveIPv6DefaultRouter"
+            scope.remarks.error(scope.number(key), f"{router} is on no interface's network")
+    return network
 
 
 def _addresses(scope: Scope, interface: str) -> tuple[str, ...]:
@@ -51,4 +58,4 @@ def _addresses(scope: Scope, interface: str) -> tuple[str, ...]:
     if v4 and not scope.number("netSaveMask", index("netSaveMask")):
         scope.remarks.error(scope.number("netSaveIP", index("netSaveIP")), "netSaveMask is missing")
     v6 = scope.get("netSaveIPv6", with_prefix, "", index("netSaveIPv6"))
-    return (*[f"{v4}/{length}"] * bool(v4), *[v6] * bool(v6))
+    return (*[f"{v4}/{length}"] * bool(v4 and length), *[v6] * bool(v6))
