@@ -70,7 +70,8 @@ def test_b2_a_full_esp_keeps_what_matters_and_names_the_rest(desk):
     desk.sh(
         """
         pair=$(cat /boot/vmlinuz-* /boot/initrd.img-* | wc -c)
-        room=$((pair * 9 / 4 + 2 ** 25))
+        # For one more pair beside the default's.
+        room=$((pair * 5 / 4 + 2 ** 25))
         on_esp 'truncate -s $(($(df -B1 --output=avail . | sed 1d) - room)) filler'
         for name in first second; do beadm create $name; edit $name make_files_unique; done
         """
