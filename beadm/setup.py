@@ -19,8 +19,8 @@ ROOT = Path("/")
 CONTAINER_PROPERTIES = {"org.openzfs.systemd:ignore": "on"}
 
 
-def write_hostid(root: Path, digits: str = "") -> str:
-    digits = digits or f"{1 + secrets.randbelow(0xFFFFFFFF):08x}"
+def write_hostid(root: Path) -> str:
+    digits = f"{1 + secrets.randbelow(0xFFFFFFFF):08x}"
     replace_file(root / "etc/hostid", bytes.fromhex(digits)[::-1])
     return digits
 

@@ -60,8 +60,8 @@ def select(system: System, capacity: int, in_use: Collection[Blob] = ()) -> Sele
     if free < 0:
         raise no_room(-free)
 
-    fallback = faults.fallback_of(system)
-    proven = [e for e in offered if e is system.running] + [e for e in offered if e is fallback]
+    running, fallback = system.running, faults.fallback_of(system)
+    proven = [e for e in offered if e is running] + [e for e in offered if e is fallback]
     others = sorted(offered, key=lambda e: bool(e.mark(records.AUTOMATIC)))
     wishes = [(e.name, usable[e.name][0]) for e in proven]
     wishes += [(vital[0].name, kernel) for kernel in usable[vital[0].name][1:2]]
