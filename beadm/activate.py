@@ -11,7 +11,7 @@ from beadm.boot.publish import inspect, publish
 from beadm.hooks import install as hooks
 from beadm.model import Environment, System
 from beadm.notices import BYPASSED
-from beadm.observe import boot_id, is_booted, is_bypassed, observe
+from beadm.observe import boot_id, including, is_booted, is_bypassed
 from beadm.records import Trial
 from beadm.session import claimed, require_own_loader, reversible
 from beadm.trial import health
@@ -119,8 +119,7 @@ def _prepare(
     require_own_loader(system)
     refusal = f"Boot environment '{name}' was not activated"
     with mounting.opened(system, system.named(name)) as root:
-        inspect(system.named(name), root, reread_settings=True)
-        system = observe(system.container.name)
+        system = including(system, [inspect(system.named(name), root, reread_settings=True)])
         target = system.named(name)
         if reason := faults.why_unbootable(system, target):
             raise Problem(refusal, f"It cannot boot: {reason}.", "Try: beadm doctor --fix")
@@ -133,10 +132,7 @@ def _prepare(
             health.own_checks(root)
         if is_booted(system) and target is not system.running:
             _pass_on_caches(root)
-    skipped = faults.kernel_faults(system, target).values()
-    warnings = [
-        Problem(f"In '{name}', {fault}", "The menu leaves that one out.") for fault in skipped
-    ]
+    warnings = faults.left_out(system, target)
     if is_bypassed(system) and records.ADOPTING not in system.container.local:
         warnings.append(Problem("The next boot may ignore this", f"{BYPASSED.capitalize()}."))
     if (pending := system.on_trial) and pending not in (target, system.running):

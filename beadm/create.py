@@ -10,7 +10,7 @@ from beadm import faults, marks, mounting, records
 from beadm.boot.publish import Publisher, inspect
 from beadm.destroy import snapshots_named
 from beadm.model import Environment, System, check_new_name
-from beadm.observe import observe
+from beadm.observe import including, observe_one
 from beadm.session import reversible
 from zfscore import libzfs, lzc, names
 from zfscore.errors import Problem, ZfsError
@@ -99,6 +99,7 @@ def create(
     is_of_running = source is system.running and not label
     if is_of_running:
         source = inspect(source, Path("/"))
+        system = including(system, [source])
     members = datasets_at(source, label) if label else source.datasets
     portable = portable_properties(system, source)
     finished = {records.UNFINISHED: source.mark(records.UNFINISHED)} | dict(properties)
@@ -116,9 +117,10 @@ def create(
                 settings |= {key: value for key, value in at_birth.items() if value}
             libzfs.clone(f"{member.name}@{label}", dataset + suffix, settings)
             undo.callback(lzc.destroy, dataset + suffix)
+        system = observe_one(system, name)
         if is_in_steps:
-            _finish(system.container.name, name, finished[records.UNFINISHED])
-        with Publisher(observe(system.container.name)) as publisher:
+            system = _finish(system, name, finished[records.UNFINISHED])
+        with Publisher(system) as publisher:
             warnings = publisher.run()
         if reason := faults.why_unbootable(publisher.system, publisher.system.named(name)):
             warnings.append(
@@ -133,10 +135,10 @@ def _take_origin(source: Environment, undo: ExitStack) -> str:
     return label
 
 
-def _finish(container: str, name: str, unfinished: str) -> None:
+def _finish(system: System, name: str, unfinished: str) -> System:
     """The clone of a snapshot may hold other kernels than its source does today."""
-    system = observe(container)
     clone = system.named(name)
     with mounting.opened(system, clone, even_unfinished=True) as root:
         inspect(clone, root)
     marks.set_marks(clone, {records.UNFINISHED: unfinished})
+    return observe_one(system, name)

@@ -1,8 +1,9 @@
 """Whether an environment can boot, and if not, why."""
 
 from beadm import records
-from beadm.model import NAME, Environment, System
+from beadm.model import NAME, Environment, System, last_booted
 from beadm.records import Inventory, Kernel
+from zfscore.errors import Problem
 
 
 def kernel_faults(system: System, environment: Environment) -> dict[str, str]:
@@ -61,12 +62,18 @@ def is_offered(system: System, environment: Environment) -> bool:
 
 def fallback_of(system: System) -> Environment | None:
     """What starts if GRUB cannot load the default: the other one that came up last."""
-    proven = [
+    return last_booted(
         e
         for e in system.environments
-        if e.mark(records.BOOTED).isdecimal()
+        if e.mark(records.BOOTED)
         and not e.mark(records.FAILURE)
         and e is not system.default
         and is_offered(system, e)
+    )
+
+
+def left_out(system: System, environment: Environment) -> list[Problem]:
+    return [
+        Problem(f"In '{environment.name}', {fault}", "The menu leaves that one out.")
+        for fault in kernel_faults(system, environment).values()
     ]
-    return max(proven, key=lambda e: int(e.mark(records.BOOTED)), default=None)

@@ -89,16 +89,15 @@ class Listing(NamedTuple):
         )
 
     def sort_key(self, key: str) -> Callable[[Environment], tuple[str, int]]:
+        age = {environment.name: n for n, environment in enumerate(self.system.environments)}
+
         def value(environment: Environment) -> tuple[str, int]:
             top = environment.datasets[0]
             if key in ("name", "origin"):
                 return environment.name if key == "name" else top.origin or "", 0
             if key in _SIZES:
                 return "", int(top.properties[_SIZES[key]])
-            is_space = key == "space"
-            return "", self.row(environment).space if is_space else self.system.environments.index(
-                environment
-            )
+            return "", self.row(environment).space if key == "space" else age[environment.name]
 
         return value
 

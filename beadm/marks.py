@@ -11,14 +11,15 @@ from zfscore.shell import LOCAL, run
 
 def set_marks(
     owner: Environment | Dataset, marks: Mapping[str, str], undo: ExitStack | None = None
-) -> None:
-    """An empty value clears a mark. All change in one transaction."""
+) -> Dataset:
+    """An empty value clears a mark. All change in one transaction. Returns the marked dataset."""
     dataset = owner.datasets[0] if isinstance(owner, Environment) else owner
     before = {key: dataset.local.get(key, "") for key in marks}
     if changed := {key: value for key, value in marks.items() if value != before[key]}:
         libzfs.set_properties(dataset.name, changed)
         if undo:
             undo.callback(libzfs.set_properties, dataset.name, {k: before[k] for k in changed})
+    return dataset._replace(local={k: v for k, v in {**dataset.local, **marks}.items() if v})
 
 
 def set_default(system: System, dataset: str, undo: ExitStack | None = None) -> None:
@@ -38,8 +39,3 @@ def self_mounting(system: System) -> list[str]:
 def stop_self_mounting(system: System) -> None:
     for dataset in self_mounting(system):
         libzfs.set_properties(dataset, {"canmount": "noauto"})
-
-
-def clear(environment: Environment, key: str) -> None:
-    """For a mark that was set after `environment` was observed."""
-    libzfs.set_properties(environment.dataset, {key: ""})

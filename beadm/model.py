@@ -1,7 +1,8 @@
 """The boot environments of a pool, as immutable values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from beadm import records
@@ -44,7 +45,7 @@ class Environment(NamedTuple):
         return dataset.name.removeprefix(self.dataset)
 
 
-class System(NamedTuple):
+class _Observed(NamedTuple):
     container: Dataset
     # Oldest first.
     environments: tuple[Environment, ...]
@@ -58,6 +59,9 @@ class System(NamedTuple):
     # The pool features that each older OpenZFS release, such as 2.2, knows.
     known_features: Mapping[str, frozenset[str]] = {}
 
+
+# A subclass, because a named tuple itself has no room for cached values.
+class System(_Observed):
     @property
     def pool(self) -> str:
         return names.pool_of(self.container.name)
@@ -78,7 +82,7 @@ class System(NamedTuple):
     def default(self) -> Environment | None:
         return self._at(self.pool_properties.get("bootfs"))
 
-    @property
+    @cached_property
     def on_trial(self) -> Environment | None:
         return next((e for e in self.environments if e.trial), None)
 
@@ -113,7 +117,16 @@ class System(NamedTuple):
         return next((m.path for m in self.mounts if m.source == dataset and m.is_whole), None)
 
     def _at(self, dataset: str | None) -> Environment | None:
-        return next((e for e in self.environments if e.dataset == dataset), None)
+        return self._by_dataset.get(dataset or "")
+
+    @cached_property
+    def _by_dataset(self) -> dict[str, Environment]:
+        return {environment.dataset: environment for environment in self.environments}
+
+
+def last_booted(environments: Iterable[Environment]) -> Environment | None:
+    booted = [e for e in environments if e.mark(records.BOOTED).isdecimal()]
+    return max(booted, key=lambda e: int(e.mark(records.BOOTED)), default=None)
 
 
 def check_new_name(system: System, name: str, like: Environment | None = None) -> str:

@@ -2,6 +2,8 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from beadm import records
@@ -10,8 +12,8 @@ from beadm.records import Inventory, Trial
 from zfscore import names, pools
 from zfscore.errors import Problem
 from zfscore.files import read_or_empty
-from zfscore.listing import datasets_command, listed, no_such_dataset, parse_tree
-from zfscore.model import Dataset
+from zfscore.listing import datasets_command, list_tree, listed, no_such_dataset, parse_tree
+from zfscore.model import Dataset, Tree
 from zfscore.mounts import read_mounts, root_dataset
 from zfscore.shell import LOCAL
 
@@ -56,30 +58,46 @@ def observe(container: str) -> System:
         mounts=tuple(mount for mount in mounts if mount.kind == "zfs"),
     )
 
+    found = _environments_in(system, tree)
+    root = root_dataset(mounts)
+    children = {names.leaf_of(name) for name in tree if names.parent_of(name) == container}
+    return including(system, found)._replace(
+        root=root if root and names.parent_of(root) == container else None,
+        other_names=frozenset(children - {environment.name for environment in found}),
+    )
+
+
+def observe_one(system: System, name: str) -> System:
+    """Reads one environment anew, which takes no longer beside a hundred others."""
+    tree = list_tree([f"{system.container.name}/{name}"], _PROPERTIES, history=False)
+    return including(system, _environments_in(system, tree))
+
+
+def including(system: System, fresh: Iterable[Environment]) -> System:
+    """`system`, with these environments added or in the place of their namesakes."""
+    by_dataset = {e.dataset: e for e in (*system.environments, *fresh)}
+    inventories = [e.inventory for e in by_dataset.values() if e.inventory]
+    return system._replace(
+        environments=tuple(sorted(by_dataset.values(), key=lambda e: e.age_order)),
+        known_features=_known_features({k.zfs_release for i in inventories for k in i.kernels}),
+    )
+
+
+def _environments_in(system: System, tree: Tree) -> list[Environment]:
     families: dict[str, list[Dataset]] = defaultdict(list)
     for name, dataset in tree.items():
-        families[name[len(container) + 1 :].partition("/")[0]].append(dataset)
-    found = {
-        name: Environment(
+        families[name[len(system.container.name) + 1 :].partition("/")[0]].append(dataset)
+    # Clones mostly have the same one.
+    inventory_from = cache(Inventory.decode)
+    return [
+        Environment(
             tuple(family),
-            Inventory.decode(family[0].local.get(records.INVENTORY, "")),
+            inventory_from(family[0].local.get(records.INVENTORY, "")),
             Trial.decode(family[0].local.get(records.TRIAL, "")),
         )
-        for name, family in families.items()
+        for family in families.values()
         if _is_environment(system, family[0])
-    }
-    root = root_dataset(mounts)
-    releases = {
-        kernel.zfs_release
-        for environment in found.values()
-        for kernel in (environment.inventory or Inventory()).kernels
-    }
-    return system._replace(
-        environments=tuple(sorted(found.values(), key=lambda e: e.age_order)),
-        root=root if root and names.parent_of(root) == container else None,
-        other_names=frozenset(families.keys() - found.keys()),
-        known_features=_known_features(releases),
-    )
+    ]
 
 
 def _is_environment(system: System, top: Dataset) -> bool:
@@ -106,6 +124,12 @@ def _known_features(releases: set[str]) -> dict[str, frozenset[str]]:
 def kernel_argument(name: str) -> str | None:
     words = (word.partition("=") for word in Path("/proc/cmdline").read_text("latin-1").split())
     return next((value for key, _, value in words if key == name), None)
+
+
+def trial_under_way(system: System) -> Trial | None:
+    """The running environment's trial, if this very boot is that trial."""
+    trial = system.running.trial if system.running else None
+    return trial if trial and trial.token == kernel_argument("beadm.trial") else None
 
 
 def boot_id() -> str:

@@ -34,9 +34,9 @@ def roll_back(system: System, environment: Environment, label: str) -> list[Prob
     datasets = plan_rollback(system, environment, label)
     with claimed(environment):
         # Half of it rolled back is no system, so it leaves the menu meanwhile.
-        marks.set_marks(environment, {records.UNFINISHED: "rollback", records.INVENTORY: ""})
+        top = marks.set_marks(environment, {records.UNFINISHED: "rollback", records.INVENTORY: ""})
         publish(system.container.name)
         for dataset in datasets:
             lzc.rollback(dataset, f"{dataset}@{label}")
-        marks.clear(environment, records.UNFINISHED)
+        marks.set_marks(top, {records.UNFINISHED: ""})
     return publish(system.container.name)

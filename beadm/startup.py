@@ -7,8 +7,8 @@ from beadm import changes, faults, marks, notices, records
 from beadm.boot import firmware, others
 from beadm.boot.loader import update_loaders
 from beadm.boot.publish import Publisher, all_esps, inspect
-from beadm.model import Environment, System
-from beadm.observe import hostid, is_booted, kernel_argument, observe
+from beadm.model import Environment, System, last_booted
+from beadm.observe import hostid, including, is_booted, kernel_argument, observe, trial_under_way
 from beadm.trial.outcome import conclude_earlier_trial
 from zfscore.errors import Problem
 from zfscore.terminal import counted
@@ -20,7 +20,7 @@ def after_boot(system: System, running: Environment) -> list[Problem]:
         conclude_earlier_trial(system, esps)
         # Mounting has cleared the flag by which the next step would know.
         verify = any(esp.was_dirty for esp in esps)
-    previous = last_booted(system)
+    previous = last_booted(system.environments)
     order = max(int(time.time()), int(previous.mark(records.BOOTED)) + 1 if previous else 0)
     marks.set_marks(running, {records.BOOTED: str(order), records.AUTOMATIC: ""})
     # The pool now carries this boot's host id, whichever loader started it.
@@ -36,37 +36,23 @@ def after_boot(system: System, running: Environment) -> list[Problem]:
         _announce(observe(container))
 
 
-def last_booted(system: System, but: Environment | None = None) -> Environment | None:
-    booted = [e for e in system.environments if e.mark(records.BOOTED).isdecimal() and e is not but]
-    return max(booted, key=lambda e: int(e.mark(records.BOOTED)), default=None)
-
-
 def refresh(system: System, *, thorough: bool = False, verify: bool = False) -> list[Problem]:
     """Lets the ESPs follow the environment at /. `thorough` does all that update-grub would."""
     warnings: list[Problem] = []
     if system.running:
-        inspect(system.running, Path("/"), reread_settings=thorough)
+        system = including(system, [inspect(system.running, Path("/"), reread_settings=thorough)])
     if thorough:
         warnings += others.find_other_systems()
-    system = observe(system.container.name)
     with Publisher(system) as publisher:
         warnings += publisher.run(verify=verify)
         if may_update_loader(system):
             update_loaders(publisher.esps)
-    if running := system.running:
-        skipped = faults.kernel_faults(system, running).values()
-        warnings += [
-            Problem(f"In '{running.name}', {f}", "The menu leaves it out.") for f in skipped
-        ]
-    return warnings
+    return warnings + (faults.left_out(system, system.running) if system.running else [])
 
 
 def may_update_loader(system: System) -> bool:
-    running = system.running
-    is_on_trial = (
-        running and running.trial and running.trial.token == kernel_argument("beadm.trial")
-    )
-    return is_booted(system) and not is_on_trial and records.ADOPTING not in system.container.local
+    is_proven = not trial_under_way(system) and records.ADOPTING not in system.container.local
+    return is_booted(system) and is_proven
 
 
 def _finish_adoption(system: System) -> None:

@@ -3,6 +3,8 @@
 import re
 import shlex
 import time
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from beadm import faults, records
@@ -179,14 +181,19 @@ class Menu(NamedTuple):
         ours += ["ro", "nohibernate", f"beadm.esp={self.serial}"]
 
         inherited = environment.datasets[0].properties.get(records.ZFSBOOTMENU_ARGUMENTS, "")
-        words = [word.replace('"', "") for word in re.findall(r'(?:[^\s"]|"[^"]*")+', inherited)]
-        for name in ("", "_RECOVERY" if rescue else "_DEFAULT"):
-            words += shlex.split(settings.get(f"GRUB_CMDLINE_LINUX{name}", ""))
-        words = [w for w in words if not _NOT_PASSED_ON.match(w) and w != "%{parent}"]
+        names = ("GRUB_CMDLINE_LINUX", f"GRUB_CMDLINE_LINUX_{'RECOVERY' if rescue else 'DEFAULT'}")
+        words = _passed_on(inherited, *(settings.get(name, "") for name in names))
         if extra:
             # Any panic= removes the initramfs's shell, and panic=0 would never restart.
             words = [word for word in words if not word.startswith("panic=")]
         return [*ours, *extra, *words]
+
+
+@cache
+def _passed_on(zfsbootmenu_line: str, *grub_lines: str) -> Sequence[str]:
+    words = [word.replace('"', "") for word in re.findall(r'(?:[^\s"]|"[^"]*")+', zfsbootmenu_line)]
+    words += [word for line in grub_lines for word in shlex.split(line)]
+    return [word for word in words if not _NOT_PASSED_ON.match(word) and word != "%{parent}"]
 
 
 def essential_digests(menu_text: str) -> set[str]:

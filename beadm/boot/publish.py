@@ -13,7 +13,7 @@ from beadm.boot.menu import Menu
 from beadm.boot.selection import checked_default, select
 from beadm.boot.update import Update, apply_update, in_use, plan_update
 from beadm.model import Environment, System
-from beadm.observe import observe
+from beadm.observe import including, observe
 from beadm.records import Blob, Inventory
 from zfscore.errors import Problem
 
@@ -24,8 +24,8 @@ _REPAIR = "Run: beadm doctor --fix"
 def inspect(environment: Environment, root: Path, *, reread_settings: bool = False) -> Environment:
     """Records what the environment, which is mounted at `root`, holds now."""
     found = inventory.take(root, environment.inventory, reread_settings=reread_settings)
-    marks.set_marks(environment, {records.INVENTORY: found.encode()})
-    return environment._replace(inventory=found)
+    top = marks.set_marks(environment, {records.INVENTORY: found.encode()})
+    return environment._replace(datasets=(top, *environment.datasets[1:]), inventory=found)
 
 
 def publish(container: str, *, by_bootfs: bool = False, verify: bool = False) -> list[Problem]:
@@ -136,14 +136,14 @@ class Publisher(ExitStack):
         return plan_update(esp, menu, extra, verify=verify)
 
     def _inspect(self, environments: Sequence[Environment]) -> None:
-        fresh = {}
+        fresh = []
         for environment in environments:
             if not faults.why_unmountable(environment):
                 root = self.enter_context(mounting.opened(self.system, environment))
                 self._roots[environment.name] = root
-                fresh[environment.name] = inspect(environment, root)
+                fresh.append(inspect(environment, root))
         if fresh:
-            self.system = observe(self.system.container.name)._replace(mounts=self.system.mounts)
+            self.system = including(self.system, fresh)
 
     def _holder(self, blob: Blob) -> Environment:
         holders = [

@@ -20,7 +20,9 @@ NOTICE = "# Written by beadm; changes here are lost."
 
 def quoted(text: str) -> str:
     """One word, in which nothing is expanded."""
-    return "'" + "".join(c if c.isprintable() else " " for c in text).replace("'", "'\\''") + "'"
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else " " for c in text)
+    return "'" + text.replace("'", "'\\''") + "'"
 
 
 def indented(lines: list[str]) -> list[str]:

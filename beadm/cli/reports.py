@@ -110,12 +110,12 @@ def changes(as_json: bool, first: str | None, second: str | None) -> None:
     """
     from beadm import marks, records
     from beadm.changes import changed_files
-    from beadm.startup import last_booted
+    from beadm.model import last_booted
 
     require_root()
     system = look()
     entered = system.named(second) if second else running_or_default(system)
-    previous = last_booted(system, but=entered)
+    previous = last_booted(e for e in system.environments if e is not entered)
     left = system.named(first) if first else previous
     paths = changed_files(system, left, entered) if left and left is not entered else []
     if paths is None:

@@ -13,7 +13,7 @@ from types import FrameType
 from beadm import marks, notices, records
 from beadm.activate import commit_default
 from beadm.model import Environment
-from beadm.observe import kernel_argument, observe
+from beadm.observe import observe, trial_under_way
 from beadm.records import Trial
 from beadm.session import exclusive
 from beadm.trial import health
@@ -39,19 +39,18 @@ class ShutDown(Exception):
 
 def watch(container: str) -> bool:
     """Returns whether the machine stays up."""
-    token = kernel_argument("beadm.trial")
-    running = observe(container).running
-    if running and running.trial and running.trial.token == token:
+    system = observe(container)
+    if system.running and (trial := trial_under_way(system)):
         signal.signal(signal.SIGTERM, _on_shutdown)
         try:
-            _judge(container, running, running.trial)
+            _judge(container, system.running, trial)
         except ShutDown:
-            _fail(container, token, "the machine was shut down before it had come up")
+            _fail(container, "the machine was shut down before it had come up")
             return False
         except Failed as failure:
             # The guard is left armed, in case the shutdown hangs.
             try:
-                _fail(container, token, str(failure))
+                _fail(container, str(failure))
             finally:
                 run(LOCAL, "systemctl", "reboot", "--no-block", "--check-inhibitors=no")
             return False
@@ -141,11 +140,11 @@ def _why_unhealthy(trial: Trial) -> str:
     return ""
 
 
-def _fail(container: str, token: str, reason: str) -> None:
+def _fail(container: str, reason: str) -> None:
     # Without the lock: whoever has it may be what hangs.
-    tried = observe(container).running
-    if tried and tried.trial and tried.trial.token == token:
-        record_failure(tried, reason)
+    system = observe(container)
+    if system.running and trial_under_way(system):
+        record_failure(system.running, reason)
 
 
 def _tell_guard(message: str) -> None:

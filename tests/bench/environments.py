@@ -17,6 +17,16 @@ COMMANDS = {
     "beadm list": "beadm list",
     "zfs list, import click": "zfs list -r tank/ROOT; python3 -c 'import click'",
 }
+# In one process, which spares the set-up a hundred starts of Python.
+CREATE_MANY = """
+import sys
+from beadm.create import create
+from beadm.observe import observe, observe_one
+system = observe("tank/ROOT")
+for number in range(*map(int, sys.argv[1:])):
+    create(system, f"be{number}", system.running)
+    system = observe_one(system, f"be{number}")
+"""
 PEERS = dict(zip(list(COMMANDS)[::2], list(COMMANDS)[1::2], strict=True))
 
 
@@ -59,8 +69,7 @@ def main():
     print("|---|---|---|---|---|---|")
     present = 1
     for count in (3, 100):
-        for number in range(present, count):
-            sh(f"beadm create be{number}")
+        sh(f"python3 -c '{CREATE_MANY}' {present} {count}")
         present = count
         rounds = [{tool: seconds(tool) for tool in COMMANDS} for _ in range(ROUNDS)]
         times = {tool: [each[tool] for each in rounds] for tool in COMMANDS}
