@@ -19,8 +19,12 @@ ROOT = Path("/")
 CONTAINER_PROPERTIES = {"org.openzfs.systemd:ignore": "on"}
 
 
-def write_hostid(root: Path) -> str:
-    digits = f"{1 + secrets.randbelow(0xFFFFFFFF):08x}"
+def new_hostid() -> str:
+    return f"{1 + secrets.randbelow(0xFFFFFFFF):08x}"
+
+
+def write_hostid(root: Path, digits: str = "") -> str:
+    digits = digits or new_hostid()
     replace_file(root / "etc/hostid", bytes.fromhex(digits)[::-1])
     return digits
 
@@ -53,19 +57,11 @@ def take_over_menu(
         if is_adoption:
             return remarks + warnings
         # On a new system, every disk must boot.
-        for warning in warnings:
-            raise warning
+        for failure in publisher.failures:
+            raise failure
+        if len(publisher.esps) < len(esps):
+            raise Problem("An ESP has gone missing")
         loader.update_loaders(publisher.esps)
         # Now that the loaders' folders exist, they get their stubs.
         publisher.run()
-    return remarks + _register(esps)
-
-
-def _register(esps: Sequence[str]) -> list[Problem]:
-    try:
-        if firmware.is_uefi():
-            firmware.put_first(list(esps))
-    except Problem as problem:
-        hint = "Choose the disk in the firmware's boot menu."
-        return [Problem("The firmware took no boot entry", problem.why, hint)]
-    return []
+    return remarks + warnings + firmware.register_first(list(esps))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache
 from threading import Lock
+from typing import Any
 
 from zfscore import lzc, nvlist
 from zfscore.errors import ZfsError
@@ -44,6 +45,9 @@ def _library() -> ctypes.CDLL:
                 *(c_int, c_void_p, c_int, c_char_p, c_size_t),
                 *(c_void_p, c_char_p, c_size_t, c_int),
             ),
+            "zpool_open_canfail": (c_void_p, c_void_p, c_char_p),
+            "zpool_get_config": (c_void_p, c_void_p, c_void_p),
+            "zpool_close": (None, c_void_p),
             "zfs_send_resume_token_to_nvlist": (c_void_p, c_void_p, c_char_p),
         },
     )
@@ -107,6 +111,18 @@ def get_properties(name: str, keys: Iterable[str]) -> dict[str, str]:
             ):
                 values[key] = os.fsdecode(text.value)
     return values
+
+
+def pool_config(pool: str) -> dict[str, Any]:
+    """The source of `zpool status`, with the sizes and GUIDs that it leaves out."""
+    with _session() as session:
+        handle = _library().zpool_open_canfail(session, pool.encode())
+        if not handle:
+            raise _failure(session, f"The pool {pool} could not be opened.")
+        try:
+            return nvlist.unpack(_library().zpool_get_config(handle, None))
+        finally:
+            _library().zpool_close(handle)
 
 
 def for_kernel(properties: Mapping[str, str]) -> dict[str, str | int]:

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_uint, c_uint64, c_void_p
 from functools import cache
@@ -16,7 +16,7 @@ Value: TypeAlias = "str | int | Mapping[str, Value] | None"
 Signatures = Mapping[str, Sequence[Any]]
 
 _UNIQUE_NAMES = 1
-_INT32, _UINT64, _STRING, _NVLIST = 5, 8, 9, 19
+_INT32, _UINT64, _STRING, _UINT64_ARRAY, _NVLIST, _NVLIST_ARRAY = 5, 8, 9, 16, 19, 20
 
 
 def load(sonames: Sequence[str], signatures: Signatures) -> ctypes.CDLL:
@@ -50,6 +50,8 @@ def _library() -> ctypes.CDLL:
             "fnvpair_value_uint64": (c_uint64, c_void_p),
             "fnvpair_value_string": (c_char_p, c_void_p),
             "fnvpair_value_nvlist": (c_void_p, c_void_p),
+            "nvpair_value_uint64_array": (c_int, c_void_p, c_void_p, POINTER(c_uint)),
+            "nvpair_value_nvlist_array": (c_int, c_void_p, c_void_p, POINTER(c_uint)),
         },
     )
 
@@ -92,9 +94,19 @@ def unpack(nvlist: int | None) -> dict[str, Any]:
             value = os.fsdecode(library.fnvpair_value_string(pair))
         elif kind == _NVLIST:
             value = unpack(library.fnvpair_value_nvlist(pair))
+        elif kind == _UINT64_ARRAY:
+            value = _array(library.nvpair_value_uint64_array, pair, c_uint64)
+        elif kind == _NVLIST_ARRAY:
+            value = [*map(unpack, _array(library.nvpair_value_nvlist_array, pair, c_void_p))]
         values[os.fsdecode(library.nvpair_name(pair))] = value
         pair = library.nvlist_next_nvpair(nvlist, pair)
     return values
+
+
+def _array(read: Callable[..., int], pair: int, kind: Any) -> list[Any]:
+    items, count = POINTER(kind)(), c_uint()
+    read(pair, byref(items), byref(count))
+    return list(items[: count.value])
 
 
 def consume(nvlist: int | None) -> dict[str, Any]:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from zfscore import disks
 from zfscore.disks import BlockDevice
 from zfscore.shell import LOCAL, feed, run
+from zfscore.terminal import size_text
 
 MIB = 1 << 20
 # The partition table and its copy, each rounded up to keep partitions aligned.
 TABLE_MIB = 2
 ESP_LABEL = "lifeboat-esp"
+_KINDS = {disks.BIOS_BOOT: "BIOS boot", disks.ESP: "ESP", disks.SWAP: "swap", disks.ZFS: "ZFS"}
 
 
 class Partition(NamedTuple):
@@ -29,7 +31,7 @@ BOOT_PARTITIONS = (
 
 def partition(disk: BlockDevice, layout: Sequence[Partition]) -> list[str]:
     """Replaces all that is on `disk`. Returns the UUIDs of the new partitions."""
-    _wipe([*(child.path for child in disk.children), disk.path])
+    wipe(disk)
     uuids = [str(uuid.uuid4()) for _ in layout]
     lines = [
         f'size={part.size_mib}MiB, type={part.type}, uuid={part_uuid}, name="{part.label}"'
@@ -43,6 +45,10 @@ def partition(disk: BlockDevice, layout: Sequence[Partition]) -> list[str]:
     return uuids
 
 
+def wipe(disk: BlockDevice) -> None:
+    _wipe([*(child.path for child in disk.children), disk.path])
+
+
 def _wipe(paths: Sequence[str]) -> None:
     run(LOCAL, "wipefs", "--all", "--force", "--quiet", *paths)
 
@@ -51,3 +57,24 @@ def format_esp(partition_uuid: str) -> None:
     path = str(disks.by_partition_uuid(partition_uuid))
     run(LOCAL, "mkfs.vfat", "-F", "32", "-n", "LIFEBOAT", path)
     run(LOCAL, "udevadm", "settle")
+
+
+def format_swap(partition_uuid: str) -> None:
+    run(LOCAL, "mkswap", str(disks.by_partition_uuid(partition_uuid)))
+
+
+def describe(disk: BlockDevice, layout: Sequence[Partition]) -> list[str]:
+    """What partitioning would erase, and then a line for each partition."""
+    held = [
+        " ".join(filter(None, [device.content, device.label]))
+        for device in disk.with_descendants()
+        if device.content
+    ]
+    content = f"which holds {', '.join(held)}" if held else "no file system found"
+    return [
+        f"Erase {disk.path}: {disk.description}, {size_text(disk.size)}, {content}",
+        *(
+            f"  {number}  {size_text(part.size_mib * MIB):>10}  {_KINDS[part.type]}"
+            for number, part in enumerate(layout, 1)
+        ),
+    ]

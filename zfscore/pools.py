@@ -24,6 +24,12 @@ class Device(NamedTuple):
     children: list["Device"]
 
 
+class Importable(NamedTuple):
+    name: str
+    guid: str
+    comment: str
+
+
 def properties_command(pool: str) -> Command:
     return ["zpool", "get", "-Hp", "-o", "property,source,value", "all", pool]
 
@@ -66,9 +72,12 @@ def pool_members() -> dict[str, str]:
     return members
 
 
-def importable_pools() -> list[str]:
+def importable_pools() -> list[Importable]:
     # It fails when there are none.
-    return re.findall(r"(?m)^ *pool: (.*)$", LOCAL.run_all([["zpool", "import"]])[0].output)
+    output = LOCAL.run_all([["zpool", "import"]])[0].output
+    blocks = re.split(r"(?m)^(?= *pool: )", output)[1:]
+    fields = [dict(re.findall(r"(?m)^ *(pool|id|comment): (.*)$", block)) for block in blocks]
+    return [Importable(each["pool"], each["id"], each.get("comment", "")) for each in fields]
 
 
 def parse_devices(output: str) -> list[Device]:

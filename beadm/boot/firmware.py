@@ -42,11 +42,27 @@ def register(partition_uuid: str) -> str:
     raise Problem("The firmware did not keep a new boot entry")
 
 
+def forget(partition_uuid: str) -> None:
+    for entry in entries_for(_listing(), partition_uuid):
+        run(LOCAL, "efibootmgr", "--delete-bootnum", "--bootnum", entry)
+
+
 def put_first(partition_uuids: list[str]) -> None:
     """Makes those of these ESPs that are connected the first in the boot order."""
     entries = [register(uuid) for uuid in partition_uuids if is_present(uuid)]
     rest = [entry for entry in _order(_listing()) if entry not in entries]
     run(LOCAL, "efibootmgr", "--bootorder", ",".join(entries + rest))
+
+
+def register_first(partition_uuids: list[str]) -> list[Problem]:
+    """Like `put_first`, under any firmware. Without an entry a disk still boots, so it warns."""
+    try:
+        if is_uefi():
+            put_first(partition_uuids)
+    except Problem as problem:
+        hint = "Choose the disk in the firmware's boot menu."
+        return [Problem("The firmware took no boot entry", problem.why, hint)]
+    return []
 
 
 def is_first(partition_uuids: list[str]) -> bool:

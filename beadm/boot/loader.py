@@ -7,6 +7,7 @@ time, and the previous one stays beside it.
 import hashlib
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ STOCK_GRUB_INSTALL = "/usr/sbin/grub-install.distrib"
 _MANIFEST = f"{script.HOME}/loader.json"
 _PREVIOUS = f"{script.EFI_LOADER}-previous"
 _REMOVABLE = "EFI/BOOT"
+# As boot code, `int 0x18` tells the BIOS to try its next device.
+_NEXT_DISK = b"\xcd\x18\xeb\xfe".ljust(440, b"\0")
 # In the order of writing: a new shim may refuse the old GRUB, but not the other way round.
 _EFI_FILES = {
     "hashsum.mod": Path("/usr/lib/grub/x86_64-efi/hashsum.mod"),
@@ -96,6 +99,19 @@ class Loader:
         run(LOCAL, "sync", "--file-system", str(home))
         _write_boot_code(home / "grub/i386-pc", disk)
         self._record("bios", BIOS_PACKAGES, self._bios_digest(disk, folder), folder=folder)
+
+    def remove(self) -> None:
+        """Firmware then passes over this disk. Other systems' files stay."""
+        if self._bios_disk and self._bios_is_whole(self._bios_disk):
+            with open(self._bios_disk.path, "r+b") as device:
+                device.write(_NEXT_DISK)
+                os.fsync(device.fileno())
+        folders = [script.EFI_LOADER, _PREVIOUS, script.HOME]
+        if self._esp.read(f"{_REMOVABLE}/grub.cfg").startswith(script.NOTICE.encode()):
+            folders.insert(0, _REMOVABLE)
+        for folder in (self._esp.path / name for name in folders):
+            if folder.exists():
+                shutil.rmtree(folder)
 
     def _has(self, names: tuple[str, ...]) -> bool:
         return all(name in self._installed for name in names)

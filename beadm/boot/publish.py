@@ -177,8 +177,12 @@ def _failure(device: str, error: Problem | OSError) -> Problem:
     return Problem(f"The boot menu on {device} was not updated", why, cause.try_next or _REPAIR)
 
 
+class AbsentEsp(Problem):
+    pass
+
+
 def absent_warning(partition_uuid: str) -> Problem:
-    return Problem(
+    return AbsentEsp(
         f"The ESP with PARTUUID {partition_uuid} is not connected",
         "It is brought up to date at the first boot or change after it returns.",
         "If its disk has left the pool: beadm doctor --fix",

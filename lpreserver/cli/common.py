@@ -1,11 +1,13 @@
 """Options and arguments that the commands share."""
 
+import time
 from typing import TYPE_CHECKING
 
 import click
 
 if TYPE_CHECKING:
     from lpreserver.config.model import Config
+    from lpreserver.restore.moments import Moment
 
 RULE = "-" * 33
 
@@ -21,6 +23,21 @@ def dataset_name(_: click.Context, __: click.Parameter, value: str | None) -> st
 
 
 dataset_argument = click.argument("dataset", callback=dataset_name)
+
+
+def _moment(_: click.Context, __: click.Parameter, value: str | None) -> "Moment | None":
+    from lpreserver.restore.moments import parse_moment
+
+    return None if value is None else parse_moment(value, time.time())
+
+
+at_option = click.option(
+    "--at",
+    "moment",
+    metavar="TIME",
+    callback=_moment,
+    help="A snapshot's name, a local time such as '2027-03-31 14:30', or an age such as 2h.",
+)
 
 
 def load_config() -> "Config":

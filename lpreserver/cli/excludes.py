@@ -22,6 +22,7 @@ def add_exclude_commands(group: click.Group, kind: "ExcludeList", activity: str)
         from lpreserver.config import values
         from lpreserver.config.edit import editing
         from lpreserver.due import carries
+        from lpreserver.restore.bootable import doubts
         from zfscore.listing import list_tree, no_such_dataset
 
         require_root()
@@ -39,6 +40,8 @@ def add_exclude_commands(group: click.Group, kind: "ExcludeList", activity: str)
             carries(editor.config, route, names) for route in editor.config.routes
         ):
             echo_warnings([Problem("Only snapshots are replicated, so its backup stops too.")])
+        config = load_config()
+        echo_warnings(doubt for route in config.routes for doubt in doubts(config, route))
 
     @group.command(help=f"Include children of DATASET in its {activity} again.")
     @dataset_argument

@@ -2,7 +2,7 @@
 
 import click
 
-from lpreserver.cli import repair
+from lpreserver.cli import recovery, repair
 from lpreserver.cli.common import RULE, dataset_argument, dataset_name, load_config
 from lpreserver.cli.excludes import add_exclude_commands
 from lpreserver.cli.routes import host_argument, one_route, routes_of
@@ -182,6 +182,6 @@ def keyexchange(host: str, user: str, port: str) -> None:
     click.echo(f"This machine can now log in as {login}.")
 
 
-for command in (repair.init, repair.resolve, repair.pruneremote):
+for command in (repair.init, repair.resolve, repair.pruneremote, recovery.restore):
     replicate.add_command(command)
 add_exclude_commands(replicate, "replication-exclude", "replication")

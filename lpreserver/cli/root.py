@@ -13,13 +13,17 @@ _COMMANDS = {
     "listcron": "schedules:listcron",
     "listsnap": "snapshots:listsnap",
     "mksnap": "take:mksnap",
+    "recovery-sheet": "recovery:recovery_sheet",
     "replicate": "replicate:replicate",
+    "restore": "files:restore",
     "revertsnap": "snapshots:revertsnap",
     "rmsnap": "snapshots:rmsnap",
     "run-due": "schedules:run_due",
     "set": "settings:set_value",
     "snapshot": "snapshots:snapshot",
     "status": "settings:status",
+    "versions": "files:versions",
+    "zpool": "zpool:zpool",
 }
 
 

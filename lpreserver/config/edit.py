@@ -1,7 +1,7 @@
 """Changing the settings file, keeping the admin's comments and layout."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -48,6 +48,23 @@ class Editor:
 
     def remove_route(self, route: Route) -> None:
         self._remove("target", [r.id for r in self.config.routes], route.id)
+
+    def remove_routes(self) -> None:
+        self.document.pop(_spelling(self.document, "target"), None)
+
+    def rename_datasets(self, renamed: Callable[[str], str]) -> None:
+        for number, schedule in enumerate(self.config.schedules):
+            _update(self._section("schedule", None)[number], {"dataset": renamed(schedule.dataset)})
+        for number, route in enumerate(self.config.routes):
+            # An id that is not written down follows from the name.
+            _update(
+                self._section("target", None)[number],
+                {"dataset": renamed(route.dataset), "id": route.id},
+            )
+        for (kind, top), children in self.config.excludes.items():
+            if renamed(top) != top:
+                self.set_excludes(kind, top, [])
+                self.set_excludes(kind, renamed(top), [*map(renamed, children)])
 
     def set_excludes(self, kind: ExcludeList, dataset: str, children: Sequence[str]) -> None:
         table = self._section(kind, tomlkit.table())

@@ -8,13 +8,14 @@ from lpreserver.replication import explain, latest, ownership, record, stamps
 from lpreserver.replication.marks import Marks
 from lpreserver.replication.observe import observe_remote
 from lpreserver.replication.plan import Exceptions, plan_replication
+from lpreserver.replication.push import Pusher, estimate
 from lpreserver.replication.report import Report, Sent, Watcher
 from lpreserver.replication.sides import Sides
 from lpreserver.replication.steps import Plan
 from lpreserver.replication.stream import Throttle
 from lpreserver.replication.targets.base import LinkLost
 from lpreserver.replication.tidy import Tidy, expected_after, plan_tidy, stamping
-from lpreserver.replication.transfer import Courier, Progress, estimate
+from lpreserver.replication.transfer import Progress
 from zfscore import errors
 from zfscore.errors import Problem, ZfsError
 from zfscore.threads import Background
@@ -53,7 +54,7 @@ class Attempt:
 
     def apply(self) -> None:
         plan = self._plan()
-        describing = Background(lambda: record.describe(self._source))
+        describing = Background(lambda: record.describe(self._source, self._config.is_unwanted))
         marks = Marks(self._source, self._remote.container)
         untouched = self._source.tree.keys() - plan.bases.keys()
         in_flight = {partial.to_guid for partial in self._remote.partial.values()}
@@ -107,7 +108,7 @@ class Attempt:
             return [], None
         if self._watcher.wants_total:
             self._watcher.started(sum(estimate(t, s) for t in plan.transfers for s in t.steps))
-        courier = Courier(self._target, marks, Throttle(self._route.bwlimit), self._watcher.moved)
+        courier = Pusher(self._target, marks, Throttle(self._route.bwlimit), self._watcher.moved)
         try:
             return courier.deliver(plan.transfers), courier.link_lost
         finally:

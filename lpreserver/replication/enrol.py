@@ -14,6 +14,7 @@ from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.run import route_lock
 from lpreserver.replication.sides import Sides, both_sides
 from lpreserver.replication.state import EXTRA_RIGHTS, GUARDS, MINIMAL_RIGHTS
+from lpreserver.restore import bootable
 from zfscore import holds, lzc, pools
 from zfscore.errors import Problem
 from zfscore.names import pool_of
@@ -44,7 +45,7 @@ def add(config: Config, route: Route, take_over: bool) -> Findings:
     # The admin has chosen an hour, so the first copy waits for it.
     if route.time.hour is not None and lastrun.load(route.id) is None:
         lastrun.save(route.id, lastrun.LastRun(time.time(), "new"))
-    warnings += due.idle_routes(config, [route])
+    warnings += due.idle_routes(config, [route]) + bootable.doubts(config, route)
     missing = [right for right in EXTRA_RIGHTS if right not in sides.remote.rights]
     return Findings(sides.target.transport, missing, warnings)
 

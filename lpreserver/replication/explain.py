@@ -52,7 +52,7 @@ def conflict_problem(route: Route, conflict: Conflict) -> Problem:
     if conflict.kind == "recreated" and dataset == route.dataset:
         remedy = (
             "If this machine has lost its data, the replica may be the only copy: "
-            f"restore it first, with zfs send on {route.machine}. Otherwise:\n{remedy}"
+            f"restore it first, with `lpreserver replicate restore`. Otherwise:\n{remedy}"
         )
     if conflict.kind == "modified":
         remedy += f"\nTo keep it unmounted: zfs set mountpoint=none {shlex.quote(route.remote)}"

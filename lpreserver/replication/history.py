@@ -1,9 +1,12 @@
 """The ancestry of the source's datasets."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from operator import attrgetter
 
 from zfscore.model import Dataset, Tree, Version
+from zfscore.names import dataset_of, parent_of
 
 
 class History:
@@ -59,3 +62,17 @@ class History:
         bookmarks = [b for b in dataset.bookmarks if not origin or b.txg > origin.txg]
         by_guid = {version.guid: version for version in [*bookmarks, *dataset.snapshots]}
         return sorted(by_guid.values(), key=attrgetter("txg"))
+
+
+def in_creation_order(datasets: Iterable[Dataset]) -> list[Dataset]:
+    """Parents before children, origins before clones."""
+    by_name = {dataset.name: dataset for dataset in datasets}
+    origins = {name: dataset_of(d.origin) for name, d in by_name.items() if d.origin}
+    while True:
+        graph = {name: [parent_of(name), origins.get(name, "")] for name in by_name}
+        try:
+            return [by_name[n] for n in TopologicalSorter(graph).static_order() if n in by_name]
+        except CycleError as error:
+            # A dataset can be a clone of its own child. It then has to travel in full.
+            links = pairwise(error.args[1])
+            del origins[next(after for before, after in links if origins.get(after) == before)]

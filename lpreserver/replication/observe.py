@@ -14,7 +14,7 @@ from zfscore.errors import Problem
 from zfscore.listing import list_tree, no_such_dataset, parse_tree
 from zfscore.names import dataset_of, is_dataset, is_snapshot, is_within
 
-_SOURCE_PROPERTIES = ["type", "origin", "encryptionroot", "compression"]
+_SOURCE_PROPERTIES = ["type", "origin", "encryptionroot", "compression", "creation"]
 
 
 def machine_id() -> str:

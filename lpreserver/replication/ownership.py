@@ -30,6 +30,10 @@ def check_place(route: Route, source: Source, remote: Remote) -> None:
         stamp = stamps.stamp_of(root) if root else None
         if stamp and stamp.source_guid == source.tree[source.scope.top].guid:
             return  # The top dataset has been renamed.
+        top = source.tree[source.scope.top]
+        ours = {version.guid for version in (*top.snapshots, *top.bookmarks)}
+        if any(s.guid in ours for replica in remote.tree.values() for s in replica.snapshots):
+            return  # It has been restored under another name.
     whose = "this machine" if owner.machine == source.owner.machine else "another machine"
     raise Problem(
         f"{route.destination} belongs to {owner.dataset} on {whose}.",

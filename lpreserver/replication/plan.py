@@ -1,22 +1,19 @@
 """Decides what to send. It reads neither pool nor clock, and plans no destruction."""
 
 import shlex
-from collections.abc import Iterable
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from typing import NamedTuple
 
-from lpreserver.replication.history import History
+from lpreserver.replication.history import History, in_creation_order
 from lpreserver.replication.pairing import mirrored_name, pair
 from lpreserver.replication.placement import Placement
 from lpreserver.replication.stamps import stamp_of, takes_large_blocks
 from lpreserver.replication.state import Remote, Source
-from lpreserver.replication.steps import Conflict, ConflictKind, Plan, Step, Transfer
+from lpreserver.replication.steps import Conflict, ConflictKind, Plan, Step, Transfer, chain
 from lpreserver.replication.whereabouts import Origin, Whereabouts
 from zfscore import lzc, names
 from zfscore.errors import Problem
 from zfscore.model import Dataset, ResumePoint, Version
-from zfscore.names import dataset_of, parent_of
+from zfscore.names import parent_of
 
 
 class Exceptions(NamedTuple):
@@ -60,7 +57,7 @@ class _Planner:
                 self._continue(dataset, paired)
             else:
                 new.append(dataset)
-        for dataset in _in_creation_order(new):
+        for dataset in in_creation_order(new):
             try:
                 self._create(dataset)
             except Problem as problem:
@@ -113,7 +110,7 @@ class _Planner:
             self.plan.doubts[dataset.name] = Conflict("modified", dataset, replica, common)
 
         self.plan.bases[dataset.name] = base
-        steps = _chain(base, pending)
+        steps = chain(base, pending)
         if partial := self._remote.partial.get(replica.name):
             if steps and _resumes(partial, steps[0], dataset):
                 steps[0] = steps[0]._replace(resume=partial)
@@ -131,7 +128,7 @@ class _Planner:
         for index, snapshot in enumerate(pending):
             step = Step(snapshot, base, partial)
             if _resumes(partial, step, dataset) and snapshot.dataset == base.dataset:
-                return [step, *_chain(snapshot, pending[index + 1 :])]
+                return [step, *chain(snapshot, pending[index + 1 :])]
         return []
 
     def _create(self, dataset: Dataset) -> None:
@@ -157,7 +154,7 @@ class _Planner:
         else:
             origin, large = origins[base.guid] if base else (None, True)
             shelter = bool(origin) and dataset.name in self._exceptions.sheltered
-            self._add(self._placement.place(dataset, large, origin, shelter), _chain(base, pending))
+            self._add(self._placement.place(dataset, large, origin, shelter), chain(base, pending))
 
     def _finish_first_copy(self, dataset: Dataset, replica: Dataset) -> None:
         step = self._first_step(dataset, self._remote.partial[replica.name])
@@ -169,7 +166,7 @@ class _Planner:
         later = [snapshot for snapshot in dataset.snapshots if snapshot.txg > step.snapshot.txg]
         # ZFS kept the properties that the first attempt gave it.
         transfer = Transfer(dataset, replica.name, (), large, True, {}, replica.origin)
-        self._add(transfer, [step, *_chain(step.snapshot, later)])
+        self._add(transfer, [step, *chain(step.snapshot, later)])
 
     def _blocker(self, dataset: Dataset, base: Version | None) -> str | None:
         """A stopped dataset that this one would have to go below, or be a clone of."""
@@ -217,10 +214,6 @@ class _Planner:
         self.plan.refusals[dataset.name] = problem
 
 
-def _chain(base: Version | None, snapshots: list[Version]) -> list[Step]:
-    return [Step(s, previous) for previous, s in pairwise([base, *snapshots]) if s]
-
-
 def _resumes(partial: ResumePoint, step: Step, dataset: Dataset) -> bool:
     return (
         partial.to_guid == step.snapshot.guid
@@ -228,20 +221,6 @@ def _resumes(partial: ResumePoint, step: Step, dataset: Dataset) -> bool:
         # A token must not talk this side into sending an encrypted dataset as plain text.
         and (bool(partial.send_flags & lzc.RAW) or not dataset.is_encrypted)
     )
-
-
-def _in_creation_order(datasets: Iterable[Dataset]) -> list[Dataset]:
-    """Parents before children, origins before clones."""
-    by_name = {dataset.name: dataset for dataset in datasets}
-    origins = {name: dataset_of(d.origin) for name, d in by_name.items() if d.origin}
-    while True:
-        graph = {name: [parent_of(name), origins.get(name, "")] for name in by_name}
-        try:
-            return [by_name[n] for n in TopologicalSorter(graph).static_order() if n in by_name]
-        except CycleError as error:
-            # A dataset can be a clone of its own child. It then has to travel in full.
-            links = pairwise(error.args[1])
-            del origins[next(after for before, after in links if origins.get(after) == before)]
 
 
 def _too_long(snapshot: Version, name: str) -> Problem:

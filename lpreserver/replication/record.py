@@ -10,8 +10,10 @@ import json
 import os
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
+from beadm.records import ORIGIN
 from lpreserver.replication import stamps
 from lpreserver.replication.state import Source
 from lpreserver.replication.targets.base import Target
@@ -32,7 +34,7 @@ _MAX_BYTES = 128 << 20
 Record = dict[str, Any]
 
 
-def describe(source: Source) -> Record:
+def describe(source: Source, is_unwanted: Callable[[str], bool]) -> Record:
     top, pool_name = source.scope.top, pool_of(source.scope.top)
     keys_command = ["zfs", "get", "-rH", "-t", "filesystem,volume", "-s", "local,received"]
     keys_command += ["-o", "name,property", "all", top]
@@ -53,6 +55,7 @@ def describe(source: Source) -> Record:
             **{key: pool.properties.get(key) for key in ("guid", "size", "bootfs")},
             "properties": pool.local,
             "features": sorted(name for name, state in pool.features.items() if state == "active"),
+            "enabled": sorted(name for name, state in pool.features.items() if state != "disabled"),
             "devices": pools.parse_devices(status),
         },
         "datasets": {
@@ -62,6 +65,10 @@ def describe(source: Source) -> Record:
                 "origin": dataset.origin,
                 "encryptionroot": dataset.properties.get("encryptionroot"),
                 "properties": _values(dataset.name, keys[dataset.name]),
+                "created": int(dataset.properties["creation"]),
+                "newest": dataset.snapshots[-1].guid if dataset.snapshots else 0,
+                "unwanted": is_unwanted(dataset.name),
+                "origin_properties": _values(dataset.origin, [ORIGIN]) if dataset.origin else {},
             }
             for dataset in source.selected
         },

@@ -91,12 +91,16 @@ def _persevere(config: Config, report: Report, watcher: Watcher, exceptions: Exc
         if retries >= route.retries:
             report.interrupted = True
             return
-        # The spread keeps clients that one sshd turned away from all coming back together.
-        pause = min(_LONGEST_PAUSE, 2**retries) * random.uniform(1, 1.25)
+        wait_to_retry(passing, retries, watcher)
         retries += 1
-        log.warning(f"{passing.what} {passing.why} Trying again in {pause:.0f} s.")
-        watcher.retrying(passing, pause)
-        time.sleep(pause)
+
+
+def wait_to_retry(problem: Problem, retries: int, watcher: Watcher) -> None:
+    # The spread keeps clients that one sshd turned away from all coming back together.
+    pause = min(_LONGEST_PAUSE, 2**retries) * random.uniform(1, 1.25)
+    log.warning(f"{problem.what} {problem.why} Trying again in {pause:.0f} s.")
+    watcher.retrying(problem, pause)
+    time.sleep(pause)
 
 
 def _position(remote: Remote) -> int:

@@ -1,6 +1,7 @@
 """What a replication plan is made of."""
 
 from collections.abc import Collection, Mapping
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from zfscore.errors import Problem
@@ -13,6 +14,10 @@ class Step(NamedTuple):
     snapshot: Version
     base: Version | None
     resume: ResumePoint | None = None
+
+
+def chain(base: Version | None, snapshots: list[Version]) -> list[Step]:
+    return [Step(s, previous) for previous, s in pairwise([base, *snapshots]) if s]
 
 
 class Transfer(NamedTuple):

@@ -1,22 +1,16 @@
 """Carries out a plan's transfers, many at a time."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
-from threading import Event, Semaphore
+from threading import Event
 
-from lpreserver.replication.marks import Marks
 from lpreserver.replication.plan import deferred
 from lpreserver.replication.steps import Step, Transfer
-from lpreserver.replication.stream import Stream, Throttle
 from lpreserver.replication.targets.base import Delivery, LinkLost, Target
 from zfscore import lzc
 from zfscore.errors import Problem, ZfsError
 from zfscore.names import parent_of
 from zfscore.threads import in_parallel
-
-# Each running send can queue tens of MiB in the kernel.
-_SENDERS = 8
 
 
 @dataclass
@@ -39,18 +33,18 @@ def send_flags(transfer: Transfer, step: Step) -> int:
     return lzc.COMPRESSED | (lzc.LARGE_BLOCKS if transfer.large_blocks else 0)
 
 
-def estimate(transfer: Transfer, step: Step) -> int:
-    base = step.base.name if step.base else None
-    whole = lzc.send_size(step.snapshot.name, base, send_flags(transfer, step))
-    return max(0, whole - (step.resume.received_bytes if step.resume else 0))
+def delivery_of(transfer: Transfer, step: Step) -> Delivery:
+    name = f"{transfer.replica}@{step.snapshot.label}"
+    if step is transfer.steps[0]:
+        return Delivery(name, transfer.origin, transfer.properties, transfer.force)
+    return Delivery(name, None, {}, False)
 
 
-class Courier:
-    def __init__(
-        self, target: Target, marks: Marks, throttle: Throttle, moved: Callable[[int], None]
-    ) -> None:
-        self._target, self._marks, self._throttle, self._moved = target, marks, throttle, moved
-        self._senders = Semaphore(_SENDERS)
+class Courier(ABC):
+    """`target` is the side that receives. Subclasses know where the streams come from."""
+
+    def __init__(self, target: Target, width: int) -> None:
+        self._target, self._width = target, width
         # The datasets and snapshots on the target that one transfer makes and another waits for.
         self._settled: dict[str, Event] = {}
         self._missing: dict[str, str] = {}
@@ -61,7 +55,7 @@ class Courier:
         self._settled = {n: Event() for t in transfers for n in _needs(t) if n in made}
         progress = [Progress(transfer) for transfer in transfers]
         # Workers start in the plan's order, so whatever one waits for is already under way.
-        in_parallel(self._carry, progress, self._target.width)
+        in_parallel(self._carry, progress, self._width)
         return progress
 
     def _carry(self, progress: Progress) -> None:
@@ -102,34 +96,8 @@ class Courier:
         if name in self._settled:
             self._settled[name].set()
 
-    def _send(self, progress: Progress, step: Step) -> None:
-        transfer, dataset = progress.transfer, progress.transfer.dataset
-        name = f"{transfer.replica}@{step.snapshot.label}"
-        delivery = Delivery(name, None, {}, False)
-        if step is transfer.steps[0]:
-            delivery = Delivery(name, transfer.origin, transfer.properties, transfer.force)
-        base, flags = self._marks.base_name(transfer, step), send_flags(transfer, step)
-        uncompressed = dataset.properties.get("compression") in ("off", "zle")
-
-        def moved(size: int) -> None:
-            progress.size += size
-            self._moved(size)
-
-        with self._senders:
-            stream = Stream(
-                lambda pipe: lzc.send(step.snapshot.name, base, pipe, flags, step.resume),
-                partial(estimate, transfer, step),
-                uncompressed and not dataset.is_encrypted,
-                self._throttle,
-                moved,
-            )
-            if not stream.is_small:
-                with stream:
-                    self._target.receive(delivery, stream)
-                return
-        # A small stream has left the kernel, so it no longer counts as a sender.
-        with stream:
-            self._target.receive(delivery, stream)
+    @abstractmethod
+    def _send(self, progress: Progress, step: Step) -> None: ...
 
 
 def _products(transfer: Transfer) -> list[str]:

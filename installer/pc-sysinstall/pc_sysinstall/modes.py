@@ -24,29 +24,25 @@ from zfscore.listing import list_tree
 from zfscore.shell import LOCAL, options, run
 
 
-@contextmanager
-def _mount_point() -> Iterator[Path]:
-    """/mnt, unless that would hide something, such as the archive."""
-    usual = Path("/mnt")
-    if usual.is_dir() and not usual.is_symlink() and not any(usual.iterdir()):
-        yield usual
-    else:
-        with mounting.scratch_folder() as folder:
-            yield folder
-
-
 def install_fresh(job: Job, log: Log) -> str:
     """Returns what the user must know before the first boot."""
     config, layout, source = job
     log.step("Partitioning the disks and creating the pools")
-    with _mount_point() as root, storage.created(layout, config.ashift, root) as made:
+    with (
+        storage.mount_point() as root,
+        storage.created(layout, config.ashift, root) as made,
+        storage.all_mounted(made),
+    ):
         target = Target(root, log)
         with built(target, config, source):
-            made.write_tables()
+            target.write("etc/fstab", "# ZFS mounts its datasets by itself.\n")
+            target.write("etc/crypttab", "")
+            made.cache_pools()
+            made.write_tables(root)
             log.step("Building the initramfs")
             setup.equip(root)
             log.step("Installing the boot loader")
-            target.run("beadm", "hook", "install", *(made.partition_uuids[s] for s in layout.esps))
+            target.run("beadm", "hook", "install", *made.esps)
             run_commands(target, config, "")
             # It fails unless what the commands have left can boot.
             target.run("beadm", "hook", "refresh", "--thorough")
@@ -114,7 +110,7 @@ def upgrade(job: Job, system: System, log: Log) -> str:
     properties = {"canmount": "noauto", "mountpoint": "/", records.UNFINISHED: "upgrade"}
     run(LOCAL, "zfs", "create", "-u", *options("-o", properties), dataset)
     with (
-        _mount_point() as root,
+        storage.mount_point() as root,
         mounts.mounted(dataset, root, "zfs"),
         mounting.opened(system, old) as previous,
         built(target := Target(root, log), job.config, job.source, previous),

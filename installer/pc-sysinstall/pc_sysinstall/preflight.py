@@ -10,7 +10,7 @@ from pc_sysinstall.config.lines import Remarks
 from pc_sysinstall.config.model import Config
 from pc_sysinstall.plan.layout import Layout, disk_names, plan_layout
 from pc_sysinstall.plan.machine import observe_machine, rehearse_properties
-from pc_sysinstall.sources import Archive, Mirror, Provider
+from pc_sysinstall.sources import Provider, provider_for
 from pc_sysinstall.system import region, software
 from pc_sysinstall.system.commands import check_commands
 from zfscore.errors import Problem
@@ -26,25 +26,17 @@ class Job(NamedTuple):
 
 
 def check(config: Config, scratch: Path, remarks: Remarks) -> Job:
-    layout = Layout()
-    if config.disks:
-        for program in (program for program in _FOR_DISKS if not is_installed(program)):
-            remarks.error(0, f"{program} is missing here; run: apt install {_FOR_DISKS[program]}")
-        with _noting(remarks, 0):
-            layout = plan_layout(config, observe_machine(disk_names(config)), remarks)
-            for pool in layout.pools:
-                rehearse_properties(pool, remarks)
+    layout = check_disks(config, remarks) if config.disks else Layout()
     if config.mode == "extract" and config.location:
         _check_location(config, remarks)
     check_commands(config, remarks)
 
-    kind = Archive if config.source.is_archive else Mirror
-    source: Provider = kind(config.source.location, scratch)
+    source = provider_for(config.source, scratch)
     is_virtual = software.is_virtual_machine()
     # A download is a long wait for the errors that are known already.
-    is_local = config.source.location.startswith("/")
+    is_local = source.location.startswith("/")
     if is_local or not remarks.errors:
-        with _noting(remarks, config.source.line):
+        with noting(remarks, config.source.line):
             source.check(
                 lambda have: software.missing_packages(config, have, is_virtual=is_virtual)
             )
@@ -52,12 +44,26 @@ def check(config: Config, scratch: Path, remarks: Remarks) -> Job:
     return Job(config, layout, source)
 
 
+def check_disks(config: Config, remarks: Remarks) -> Layout:
+    layout = Layout()
+    for program in (program for program in _FOR_DISKS if not is_installed(program)):
+        remarks.error(0, f"{program} is missing here; run: apt install {_FOR_DISKS[program]}")
+    with noting(remarks, 0):
+        layout = plan_layout(config, observe_machine(disk_names(config)), remarks)
+        for pool in layout.pools:
+            rehearse_properties(pool, remarks)
+    return layout
+
+
 @contextmanager
-def _noting(remarks: Remarks, line: int) -> Iterator[None]:
+def noting(remarks: Remarks, line: int) -> Iterator[None]:
     try:
         yield
     except Problem as problem:
-        remarks.error(line, ": ".join(filter(None, [problem.what.rstrip("."), problem.why])))
+        cause = ": ".join(filter(None, [problem.what.rstrip("."), problem.why]))
+        remarks.error(
+            line, f"{cause.rstrip('.')}. {problem.try_next}" if problem.try_next else cause
+        )
 
 
 def _check_location(config: Config, remarks: Remarks) -> None:

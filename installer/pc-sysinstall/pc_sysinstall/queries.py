@@ -111,7 +111,7 @@ def disk_part(as_json: bool, disk: str) -> None:
 def list_zpools(as_json: bool) -> None:
     """List the pools that could be imported."""
     require_root()
-    _list(as_json, pools.importable_pools())
+    _list(as_json, (pool.name for pool in pools.importable_pools()))
 
 
 @click.command("sys-mem")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from beadm import packages
+from pc_sysinstall.config.model import Source
 from pc_sysinstall.log import Log
 from zfscore import mounts
 from zfscore.errors import Problem
@@ -16,6 +17,8 @@ from zfscore.shell import attempt
 
 SUITE = "trixie"
 _COMPONENTS = "main,contrib,non-free-firmware"
+# Where live-boot mounts the lower of the two layers that installer/iso/build makes.
+_ON_MEDIUM = Path("/run/live/rootfs/1-system.squashfs")
 # What the checks read from an archive.
 _PREVIEWED = (
     *("etc/apt/", "usr/share/keyrings/", "var/lib/dpkg/status", "usr/lib/os-release"),
@@ -33,6 +36,7 @@ Wanted = Callable[[set[str]], Sequence[str]]
 class Provider(Protocol):
     # A tree with the source's lists of time zones, languages and keyboards, if it has them.
     preview: Path
+    location: str
 
     def check(self, wanted: Wanted) -> None: ...
 
@@ -45,7 +49,7 @@ class Provider(Protocol):
 class Mirror:
     def __init__(self, location: str, scratch: Path) -> None:
         self.preview = scratch
-        self._location = location
+        self.location = location
         self._is_local = location.startswith("/")
 
     def check(self, wanted: Wanted) -> None:
@@ -64,13 +68,13 @@ class Mirror:
     def reachable_from(self, root: Path) -> AbstractContextManager[object]:
         if not self._is_local:
             return nullcontext()
-        return mounts.mounted(self._location, root / self._location.lstrip("/"), flags=mounts.BIND)
+        return mounts.mounted(self.location, root / self.location.lstrip("/"), flags=mounts.BIND)
 
     def _command(self, target: str, *options: str) -> list[str]:
         mirror = (
-            Path(self._location).as_uri().replace("file:", "copy:")
+            Path(self.location).as_uri().replace("file:", "copy:")
             if self._is_local
-            else self._location
+            else self.location
         )
         common = [
             "--mode=root",
@@ -84,13 +88,21 @@ class Mirror:
 class Archive:
     def __init__(self, location: str, scratch: Path) -> None:
         self.preview = scratch / "preview"
-        self._location = location
+        self.location = location
         self._file = Path(location) if location.startswith("/") else scratch / "archive"
 
     def check(self, wanted: Wanted) -> None:
-        if not self._location.startswith("/"):
+        self._read_preview()
+        release = self.preview / "usr/lib/os-release"
+        if not release.is_file() or "ID=debian" not in release.read_text(errors="replace").split():
+            raise Problem(f"{self.location} is not the root of a Debian system")
+        if missing := wanted(set(packages.installed(self.preview))):
+            self._check_available(missing)
+
+    def _read_preview(self) -> None:
+        if not self.location.startswith("/"):
             self._download()
-        unreadable = f"{self._location} cannot be read as an archive"
+        unreadable = f"{self.location} cannot be read as an archive"
         # Listing reads it to its end, and so finds one that was cut short.
         members = _prove(unreadable, ["tar", "--list", "--file", str(self._file)]).splitlines()
         chosen = [
@@ -107,25 +119,20 @@ class Archive:
                 str(self.preview),
             ]
             _prove(unreadable, [*extract, "--occurrence", "--files-from=-"], "\n".join(chosen))
-        release = self.preview / "usr/lib/os-release"
-        if not release.is_file() or "ID=debian" not in release.read_text(errors="replace").split():
-            raise Problem(f"{self._location} is not the root of a Debian system")
-        if missing := wanted(set(packages.installed(self.preview))):
-            self._check_available(missing)
 
     def _download(self) -> None:
         try:
             with (
-                urllib.request.urlopen(self._location, timeout=60) as reply,
+                urllib.request.urlopen(self.location, timeout=60) as reply,
                 self._file.open("wb") as file,
             ):
                 shutil.copyfileobj(reply, file)
         except (OSError, ValueError) as error:
-            raise Problem(f"{self._location} could not be downloaded", str(error)) from None
+            raise Problem(f"{self.location} could not be downloaded", str(error)) from None
 
     def _check_available(self, missing: Sequence[str]) -> None:
         for folder in ("var/lib/apt/lists/partial", "var/cache/apt/archives/partial"):
-            (self.preview / folder).mkdir(parents=True)
+            (self.preview / folder).mkdir(parents=True, exist_ok=True)
         apt = ["apt-get", f"-oDir={self.preview}", "-oAPT::Sandbox::User=root"]
         apt.append(f"-oDir::State::status={self.preview}/var/lib/dpkg/status")
         failure = (
@@ -148,6 +155,25 @@ class Archive:
 
     def reachable_from(self, root: Path) -> AbstractContextManager[object]:
         return nullcontext()
+
+
+class Medium(Archive):
+    """The untouched system that the installer's medium carries beneath its own."""
+
+    def _read_preview(self) -> None:
+        for name in (name for name in _PREVIEWED if (self._file / name).exists()):
+            (self.preview / name).parent.mkdir(parents=True, exist_ok=True)
+            copy = ["cp", "-aT", str(self._file / name), str(self.preview / name)]
+            _prove("The medium cannot be read", copy)
+
+    def unpack(self, root: Path, log: Log) -> None:
+        log.run("cp", ["cp", "--archive", "--no-target-directory", str(self._file), str(root)])
+
+
+def provider_for(source: Source, scratch: Path) -> Provider:
+    if not source.location and not source.is_archive and _ON_MEDIUM.is_dir():
+        return Medium(str(_ON_MEDIUM), scratch)
+    return (Archive if source.is_archive else Mirror)(source.location, scratch)
 
 
 def _prove(failure: str, command: list[str], text: str = "") -> str:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from beadm import mounting
 from pc_sysinstall.plan.layout import Layout, PoolPlan, Slot
 from zfscore import disks, libzfs, mount_cache, mounts, partitions
 from zfscore.errors import Problem
@@ -13,8 +14,8 @@ from zfscore.files import replace_file
 from zfscore.listing import list_tree
 from zfscore.locks import run_folder
 from zfscore.shell import LOCAL, feed, options, run
+from zfscore.tables import Tables
 
-_DEFAULTS = {"compression": "lz4", "acltype": "posix", "xattr": "sa", "relatime": "on"}
 # dpkg leaves a folder that exists already as it finds it.
 _MODES = {"root": 0o700, "tmp": 0o1777, "var/tmp": 0o1777, "var/mail": 0o2775}
 _MAIL_GROUP = 8
@@ -25,33 +26,30 @@ class Storage(NamedTuple):
     root: Path
     partition_uuids: Mapping[Slot, str]
 
-    def write_tables(self) -> None:
-        """Tells the new system of its swap space, pools and datasets."""
-        fstab, crypttab = ["# ZFS mounts its datasets by itself."], []
-        # nofail, so that a lost disk stops no boot.
+    @property
+    def esps(self) -> list[str]:
+        return [self.partition_uuids[slot] for slot in self.layout.esps]
 
-        for number, (slot, is_encrypted) in enumerate(self.layout.swaps.items()):
-            device = f"PARTUUID={self.partition_uuids[slot]}"
-            if is_encrypted:
-                cipher = "swap,cipher=aes-xts-plain64,size=512"
-                crypttab.append(f"swap{number} {device} /dev/urandom {cipher},nofail")
-                fstab.append(f"/dev/mapper/swap{number} none swap nofail 0 0")
-            else:
-                fstab.append(f"{device} none swap nofail 0 0")
-        for name, lines in {"fstab": fstab, "crypttab": crypttab}.items():
-            replace_file(self.root / "etc" / name, "".join(f"{line}\n" for line in lines))
+    def write_tables(self, root: Path) -> None:
+        """Tells the system at `root` of its swap space and pools."""
+        for slot, is_encrypted in self.layout.swaps.items():
+            Tables(root).add_swap(self.partition_uuids[slot], is_encrypted=is_encrypted)
+        replace_file(root / "etc/zfs/zpool.cache", _pool_cache().read_bytes())
 
-        cache = run_folder() / "zpool.cache"
+    def cache_pools(self) -> None:
         for pool in self.layout.pools:
-            run(LOCAL, "zpool", "set", f"cachefile={cache}", pool.name)
+            run(LOCAL, "zpool", "set", f"cachefile={_pool_cache()}", pool.name)
             run(LOCAL, "zpool", "sync", pool.name)
-        replace_file(self.root / "etc/zfs/zpool.cache", cache.read_bytes())
 
     def finish(self) -> None:
         for pool in self.layout.pools:
             for dataset in (d for d in pool.datasets if "readonly" in d.properties):
                 libzfs.set_properties(dataset.name, {"readonly": dataset.properties["readonly"]})
             mount_cache.write_mount_cache(self.root, pool.name, str(self.root))
+
+
+def _pool_cache() -> Path:
+    return run_folder() / "zpool.cache"
 
 
 @contextmanager
@@ -65,19 +63,36 @@ def created(layout: Layout, ashift: int, root: Path) -> Iterator[Storage]:
         partitions.format_esp(uuids[slot])
     for slot, is_encrypted in layout.swaps.items():
         if not is_encrypted:
-            run(LOCAL, "mkswap", str(disks.by_partition_uuid(uuids[slot])))
+            partitions.format_swap(uuids[slot])
 
     with ExitStack() as stack:
         for pool in layout.pools:
             _create_pool(pool, uuids, ashift, root)
             stack.callback(export, pool.name)
             _create_datasets(pool)
-        _mount_all([pool.name for pool in layout.pools], root, stack)
         yield Storage(layout, root, uuids)
+
+
+@contextmanager
+def reopened(layout: Layout, guid: str, root: Path) -> Iterator[Storage]:
+    """Like `created`, for disks that have this layout already."""
+    uuids = {
+        Slot(path, position): partition.partition_uuid
+        for path, plan in layout.disks.items()
+        for position, partition in enumerate(sorted(plan.disk.children, key=lambda p: p.start))
+    }
+    # -f, since a power cut has left it marked as in use.
+    run(LOCAL, "zpool", "import", "-f", "-N", "-R", str(root), guid)
+    try:
+        yield Storage(layout, root, uuids)
+    finally:
+        export(layout.pools[0].name)
 
 
 def export(pool: str) -> None:
     try:
+        # udev keeps a new volume open for a moment.
+        run(LOCAL, "udevadm", "settle")
         run(LOCAL, "zpool", "export", pool)
     except Problem as problem:
         problem.try_next = f"The system cannot boot until this succeeds: zpool export {pool}"
@@ -91,11 +106,9 @@ def _create_pool(pool: PoolPlan, uuids: Mapping[Slot, str], ashift: int, root: P
         else disks.stable_path(str(disks.by_partition_uuid(uuids[word]).resolve()))
         for word in pool.vdevs
     ]
-    # Without a mountpoint on top, nobody puts files outside the encrypted part by mistake.
-    top = {**_DEFAULTS, "canmount": "off", "mountpoint": "none" if pool.part.is_encrypted else "/"}
     # -f accepts disks of unequal size. They have just been wiped.
     command = ["zpool", "create", "-f", "-R", str(root), "-o", f"ashift={ashift}"]
-    run(LOCAL, *command, *options("-O", top), pool.name, *vdevs)
+    run(LOCAL, *command, *pool.options, pool.name, *vdevs)
 
 
 def _create_datasets(pool: PoolPlan) -> None:
@@ -105,7 +118,9 @@ def _create_datasets(pool: PoolPlan) -> None:
         feed(["zfs", "create", "-u", *options("-o", writable), name], passphrase)
 
 
-def _mount_all(pools: list[str], root: Path, stack: ExitStack) -> None:
+@contextmanager
+def all_mounted(storage: Storage) -> Iterator[None]:
+    root, pools = storage.root, [pool.name for pool in storage.layout.pools]
     tree = list_tree(pools, ["mountpoint", "canmount"], history=False)
     places = {
         name: Path(dataset.properties["mountpoint"])
@@ -113,8 +128,31 @@ def _mount_all(pools: list[str], root: Path, stack: ExitStack) -> None:
         if dataset.properties["mountpoint"].startswith("/")
         and dataset.properties["canmount"] != "off"
     }
-    for name in sorted(places, key=places.__getitem__):
-        stack.enter_context(mounts.mounted(name, places[name], "zfs"))
+    with mounted_in_order(places):
+        _set_modes(root)
+        yield
+
+
+@contextmanager
+def mounted_in_order(places: Mapping[str, Path]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name in sorted(places, key=places.__getitem__):
+            stack.enter_context(mounts.mounted(name, places[name], "zfs", options="rw"))
+        yield
+
+
+@contextmanager
+def mount_point() -> Iterator[Path]:
+    """/mnt, unless that would hide something, such as the archive."""
+    usual = Path("/mnt")
+    if usual.is_dir() and not usual.is_symlink() and not any(usual.iterdir()):
+        yield usual
+    else:
+        with mounting.scratch_folder() as folder:
+            yield folder
+
+
+def _set_modes(root: Path) -> None:
     for folder, mode in _MODES.items():
         if (root / folder).is_dir():
             (root / folder).chmod(mode)

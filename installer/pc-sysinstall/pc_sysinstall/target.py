@@ -22,6 +22,14 @@ class Target(NamedTuple):
             (self.root / path).unlink()
         replace_file(self.root / path, content, mode)
 
+    def remove(self, *patterns: str) -> bool:
+        """Returns whether there was anything. No link on the way leads it out of the system."""
+        found = [path for pattern in patterns for path in self.root.glob(pattern)]
+        inside = [path for path in found if path.parent.resolve().is_relative_to(self.root)]
+        for path in inside:
+            path.unlink()
+        return bool(inside)
+
     def append(self, path: str, line: str) -> None:
         with (self.root / path).open("a", errors="surrogateescape") as file:
             file.write(f"{line}\n")

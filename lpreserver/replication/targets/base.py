@@ -21,6 +21,16 @@ class Delivery(NamedTuple):
     force: bool
 
 
+class Shipment(NamedTuple):
+    """One stream that a target is to send."""
+
+    snapshot: str
+    base: str | None
+    flags: int
+    # To carry on where an interrupted receive has stopped.
+    token: str | None
+
+
 class Listing(NamedTuple):
     """Unparsed output, so that one parser serves every transport."""
 

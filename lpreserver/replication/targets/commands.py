@@ -1,9 +1,10 @@
 """The target operations that are rare or only read, and so are `zfs` commands everywhere."""
 
-from collections.abc import Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 
 from lpreserver.replication import stamps
-from lpreserver.replication.targets.base import Listing, Target
+from lpreserver.replication.targets.base import Listing, Shipment, Target
 from zfscore import pools
 from zfscore.listing import datasets_command, listed, versions_command
 from zfscore.names import leaf_of, parent_of
@@ -36,6 +37,10 @@ class CommandTarget(Target):
         found, datasets, versions = map(listed, commands[:3], outcomes)
         delegation = "" if self.is_root or not found else outcomes[3].checked(commands[3]) + "\n"
         return Listing(found, datasets, versions, self.user, self.groups, delegation)
+
+    @abstractmethod
+    def send(self, shipment: Shipment, receive: Callable[[int], None]) -> None:
+        """`receive` gets a descriptor, from which it must read exactly one stream."""
 
     def pool_properties(self, pool: str) -> str:
         return run(self.shell, *pools.properties_command(pool))

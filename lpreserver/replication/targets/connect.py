@@ -5,8 +5,9 @@ from contextlib import suppress
 from lpreserver.config.model import Login, Route
 from lpreserver.replication.targets import agent_client, plain, protocol
 from lpreserver.replication.targets.base import Target
+from lpreserver.replication.targets.commands import CommandTarget
 from lpreserver.replication.targets.local import LocalTarget
-from lpreserver.replication.targets.ssh import NoGreeting, Session
+from lpreserver.replication.targets.ssh import OWN, Credentials, NoGreeting, Session
 from zfscore.errors import Problem
 
 _AGENT = ["agent", protocol.VERSION]
@@ -28,7 +29,15 @@ def connect(route: Route) -> Target:
             if session.greeting[0] == "shell":
                 return plain.PlainTarget(login, session, socket)
             session.close()
-    return plain.PlainTarget(login, *plain.shared_connection(login, plain.FIRST_SCRIPT))
+    return connect_plainly(login)
+
+
+def connect_plainly(login: Login | None, credentials: Credentials = OWN) -> CommandTarget:
+    """Needs nothing of the far side but sshd and zfs."""
+    if login is None:
+        return LocalTarget()
+    session, socket = plain.shared_connection(login, plain.FIRST_SCRIPT, credentials)
+    return plain.PlainTarget(login, session, socket, credentials)
 
 
 def _agent(login: Login) -> Target:

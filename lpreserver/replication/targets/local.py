@@ -1,5 +1,6 @@
 """A pool on this machine. The agent is this class at the far end of an SSH session."""
 
+import errno
 import grp
 import os
 import pwd
@@ -8,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from lpreserver.replication.stream import Stream, wide_pipe
-from lpreserver.replication.targets.base import Delivery, properties_file_name
+from lpreserver.replication.targets.base import Delivery, Shipment, properties_file_name
 from lpreserver.replication.targets.commands import CommandTarget
 from zfscore import libzfs, lzc
-from zfscore.errors import why_kept
+from zfscore.errors import ZfsError, why_kept
 from zfscore.files import replace_file
 from zfscore.shell import LOCAL
 from zfscore.threads import Background, in_parallel
@@ -46,16 +47,12 @@ class LocalTarget(CommandTarget):
             os.close(fd)
 
     def receive_fed(self, delivery: Delivery, feed: Callable[[int], None]) -> None:
-        reading, writing = wide_pipe()
-        receiver = Background(lambda: self.receive_spooled(delivery, reading))
-        try:
-            # If the receive stops early, its own error says why.
-            with suppress(BrokenPipeError):
-                feed(writing)
-        finally:
-            os.close(writing)
-            receiver.wait()
-        receiver.result()
+        _piped(feed, lambda fd: self.receive_from(delivery, fd))
+
+    def send(self, shipment: Shipment, receive: Callable[[int], None]) -> None:
+        snapshot, base, flags, token = shipment
+        position = libzfs.decode_resume_token(token) if token else None
+        _piped(lambda fd: lzc.send(snapshot, base, fd, flags, position), receive)
 
     def set_properties(self, changes: Mapping[str, Mapping[str, str]]) -> None:
         in_parallel(lambda name: libzfs.set_properties(name, changes[name]), list(changes), 16)
@@ -66,6 +63,28 @@ class LocalTarget(CommandTarget):
     def write_properties_file(self, root: str, text: str) -> None:
         if os.access(self._home, os.W_OK):
             replace_file(self._home / properties_file_name(root), text, mode=0o600)
+
+
+def _piped(feed: Callable[[int], None], receive: Callable[[int], None]) -> None:
+    reading, writing = wide_pipe()
+
+    def receive_and_close() -> None:
+        try:
+            receive(reading)
+        finally:
+            os.close(reading)
+
+    receiver = Background(receive_and_close)
+    try:
+        feed(writing)
+    except (BrokenPipeError, ZfsError) as error:
+        # If the receive has stopped early, its own error says why.
+        if isinstance(error, ZfsError) and error.code not in (errno.EPIPE, errno.EINTR):
+            raise
+    finally:
+        os.close(writing)
+        receiver.wait()
+    receiver.result()
 
 
 def spool(feed: Callable[[int], None]) -> int:

@@ -16,11 +16,11 @@ from threading import Lock
 
 from lpreserver.config.model import Login
 from lpreserver.replication.stream import Stream, write_all
-from lpreserver.replication.targets.base import Delivery, properties_file_name
+from lpreserver.replication.targets.base import Delivery, Shipment, properties_file_name
 from lpreserver.replication.targets.commands import CommandTarget, property_options
 from lpreserver.replication.targets.protocol import GREETING, HEARTBEAT_SECONDS
-from lpreserver.replication.targets.ssh import Lanes, Session
-from zfscore import errors
+from lpreserver.replication.targets.ssh import OWN, Credentials, Lanes, Session
+from zfscore import errors, lzc
 from zfscore.errors import Problem, ZfsError
 from zfscore.locks import run_folder
 from zfscore.shell import Command, Outcome
@@ -29,7 +29,7 @@ from zfscore.threads import Background, in_parallel
 # A line runs only if it starts with the session's random token, and a failed receive ends the
 # loop: either keeps the unread rest of a stream from ever being taken for commands.
 _LOOP = (
-    "read -r token; exec 3>&1; "
+    "read -r token; exec 3>&1 4>&2; "
     'while read -r proof kind command && [ "$proof" = "$token" ]; do '
     'errors=$(eval "$command" 2>&1 >&3); status=$?; '
     'printf "\\n%s %s\\n%s\\n%s\\n" "$token" $status "$errors" "$token"; '
@@ -70,6 +70,7 @@ _CODES = {
     "dataset is busy": errno.EBUSY,
     "partially-complete state": errno.EBUSY,
 }
+_SEND_OPTIONS = {lzc.LARGE_BLOCKS: "-L", lzc.COMPRESSED: "-c", lzc.RAW: "-w"}
 _socket_numbers = count()
 
 
@@ -106,6 +107,18 @@ class Lane:
         self.reusable = not to_end and outcome.status == 0
         return outcome
 
+    def drain(self, command: Command, receive: Callable[[int], None]) -> None:
+        """Lets `receive` read the command's output straight from ssh."""
+        self.reusable = False
+        # Its complaints go to ssh's own, since `receive` would swallow a reply that has them.
+        self._write(f"{self._token} feed {shlex.join(command)} 2>&4\n")
+        try:
+            receive(self._session.output.fileno())
+        except ZfsError as problem:
+            raise self._session.blame(problem) from None
+        self._reply().checked(command)
+        self.reusable = True
+
     def _write(self, text: str) -> None:
         # The missing reply reports a broken link.
         with suppress(BrokenPipeError):
@@ -134,18 +147,22 @@ class Lane:
         self._closed()
 
 
-def shared_connection(login: Login, script: str) -> tuple[Session, str]:
+def shared_connection(
+    login: Login, script: str, credentials: Credentials = OWN
+) -> tuple[Session, str]:
     """A session whose connection others can share, and the option with which they do."""
     socket = f"ControlPath={run_folder()}/ssh-{os.getpid()}-{next(_socket_numbers)}"
-    return Session(login, script, [socket, "ControlMaster=yes"]), socket
+    return Session(login, script, [socket, "ControlMaster=yes"], credentials), socket
 
 
 class PlainTarget(CommandTarget):
     transport = "plain"
     width = _LANES
 
-    def __init__(self, login: Login, first: Session, socket: str) -> None:
-        self._login = login
+    def __init__(
+        self, login: Login, first: Session, socket: str, credentials: Credentials = OWN
+    ) -> None:
+        self._login, self._credentials = login, credentials
         self._connections = [first]
         _, uid, self.user, self.groups, zfs, lz4 = [*first.greeting, *[""] * 5][:6]
         if not zfs:
@@ -168,11 +185,15 @@ class PlainTarget(CommandTarget):
     def _shared_lane(self) -> Lane:
         with self._connecting:
             if not self._free_channels:
-                connection, socket = shared_connection(self._login, CONNECTION_SCRIPT)
+                connection, socket = shared_connection(
+                    self._login, CONNECTION_SCRIPT, self._credentials
+                )
                 self._connections.append(connection)
                 self._free_channels += [socket] * _LANES_PER_CONNECTION
             socket = self._free_channels.pop()
-        session = Session(self._login, _CHANNEL_SCRIPT, [socket, "ControlMaster=no"])
+        session = Session(
+            self._login, _CHANNEL_SCRIPT, [socket, "ControlMaster=no"], self._credentials
+        )
         return Lane(session, lambda: self._free_channels.append(socket))
 
     def receive(self, delivery: Delivery, stream: Stream) -> None:
@@ -195,6 +216,15 @@ class PlainTarget(CommandTarget):
             code = next((c for words, c in _CODES.items() if words in outcome.errors), unknown)
             said = " ".join(outcome.errors.split())
             raise ZfsError(f"{delivery.snapshot} was not received.", code, said)
+
+    def send(self, shipment: Shipment, receive: Callable[[int], None]) -> None:
+        snapshot, base, flags, token = shipment
+        options = [option for flag, option in _SEND_OPTIONS.items() if flags & flag]
+        arguments = (
+            ["-t", token] if token else [*options, *(["-i", base] if base else []), snapshot]
+        )
+        with self._lanes.borrowed() as lane:
+            lane.drain(["zfs", "send", *arguments], receive)
 
     def set_properties(self, changes: Mapping[str, Mapping[str, str]]) -> None:
         commands = [

@@ -3,11 +3,11 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Condition, Timer
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from lpreserver.config.model import FOLDER, Login
 from lpreserver.replication.stream import widen
@@ -42,6 +42,22 @@ class NoGreeting(Problem):
     """The login worked, but the far side is not the program that was asked for."""
 
 
+class LoginRefused(Problem):
+    pass
+
+
+class Credentials(NamedTuple):
+    """Another way in than this machine's own key and known hosts."""
+
+    options: Sequence[str] = ()
+    variables: Mapping[str, str] = {}
+    # What to do if the server refuses them.
+    advice: str = ""
+
+
+OWN = Credentials()
+
+
 class Session:
     """One `ssh` process, whose far side has greeted.
 
@@ -50,11 +66,18 @@ class Session:
     """
 
     def __init__(
-        self, login: Login, script: str, sharing: Sequence[str] = ("ControlPath=none",)
+        self,
+        login: Login,
+        script: str,
+        sharing: Sequence[str] = ("ControlPath=none",),
+        credentials: Credentials = OWN,
     ) -> None:
-        self._login = login
+        self._login, self._credentials = login, credentials
         path = f'PATH="$PATH:{SYSTEM_PATH}:$HOME/.local/bin"; export PATH'
-        options = [f"-o{option}" for option in [*_OPTIONS, *sharing, *_identities()]]
+        # ssh takes the first value that it is given.
+        chosen = [*credentials.options, *_OPTIONS, *sharing, *_identities()]
+        options = [f"-o{option}" for option in chosen]
+        variables = {key: value for key, value in os.environ.items() if key != "SSH_AUTH_SOCK"}
         where = ["-p", str(login.port), "-l", login.user, "--", login.host]
         self._complaints = os.memfd_create("ssh")
         self._process = subprocess.Popen(
@@ -63,12 +86,13 @@ class Session:
             stdout=subprocess.PIPE,
             stderr=self._complaints,
             # cron has no key agent, so a login that relies on one must fail by hand too.
-            env={key: value for key, value in os.environ.items() if key != "SSH_AUTH_SOCK"},
+            env=variables | dict(credentials.variables),
         )
         assert self._process.stdin and self._process.stdout  # noqa: PT018
         self._input, self.output = self._process.stdin, self._process.stdout
         self.input = self._input.fileno()
         widen(self.input)
+        widen(self.output.fileno())
         # A login shell that hangs still answers ssh's keep-alive messages.
         patience = Timer(_LOGIN_SECONDS, self.interrupt)
         patience.daemon = True
@@ -93,10 +117,20 @@ class Session:
         said = self._last_words()
         if self._process.returncode not in (_SSH_FAILED, None) and self._process.returncode >= 0:
             raise NoGreeting(f"{self._login} let us in but did not answer.", said)
-        raise _login_failure(self._login, said)
+        raise _login_failure(self._login, said, self._credentials.advice)
 
     def lost(self) -> LinkLost:
         return LinkLost(f"The link to {self._login.host} was lost.", self._last_words())
+
+    def blame(self, problem: Problem) -> Problem:
+        """A stream that breaks off may be the link's fault or the sender's, not the receiver's."""
+        said = self._last_words()
+        if self._process.returncode is None:
+            return problem
+        is_senders = said and 0 <= self._process.returncode < _SSH_FAILED
+        return (
+            Problem(problem.what, f"{self._login.host} says: {said}") if is_senders else self.lost()
+        )
 
     def _last_words(self) -> str:
         with suppress(subprocess.TimeoutExpired):
@@ -129,7 +163,7 @@ def _identities() -> list[str]:
     return [f"IdentityFile={key}" for key in [KEY, *defaults] if key.exists()]
 
 
-def _login_failure(login: Login, said: str) -> Problem:
+def _login_failure(login: Login, said: str, advice: str) -> Problem:
     exchange = shlex.join(["lpreserver", "replicate", "keyexchange", *map(str, login)])
     if "IDENTIFICATION HAS CHANGED" in said or "has changed and you have requested" in said:
         known_as = login.host if login.port == 22 else f"[{login.host}]:{login.port}"
@@ -142,6 +176,8 @@ def _login_failure(login: Login, said: str) -> Problem:
     if "Host key verification failed" in said:
         return Problem(f"The host key of {login.host} is not known yet.", "", f"Run: {exchange}")
     if "Permission denied (" in said or "Too many authentication failures" in said:
+        if advice:
+            return LoginRefused(f"The login as {login} was refused.", said, advice)
         return Problem(f"{login} does not accept this machine's key.", said, f"Run: {exchange}")
     return LinkLost(
         f"{login.host} cannot be reached.",

@@ -4,7 +4,7 @@ import difflib
 import re
 
 COMMITS = ("commitDiskPart", "commitDiskLabel", "commitUser")
-PASSWORDS = ("rootPass", "userPass", "encpass")
+PASSWORDS = ("rootPass", "userPass", "encpass", "sshPass")
 COMMANDS = tuple(
     f"run{stage}{kind}"
     for stage in ("PreExtract", "PrePkg", "")
@@ -18,7 +18,18 @@ OF_USERS = (
     *("userName", "userComment", "userPass", "userEncPass", "userShell", "userHome"),
     *("defaultGroup", "userGroups", "commitUser"),
 )
-# Ignoring a misspelling of one of these would cost a question, a mirror or the way in.
+OF_RESTORES = (
+    *("sshHost", "sshUser", "sshPort", "sshKey", "sshPass", "sshHostKey"),
+    *("zfsProps", "zfsRemoteDataset", "zfsRestoreTime"),
+)
+# Beside the disk blocks. All else comes from the backup.
+HEEDED_BY_RESTORES = (
+    *OF_RESTORES,
+    *("installMode", "installInteractive", "installQuiet", "hostname"),
+    *("zpoolName", "ashift", "zfsForce4k"),
+)
+# Ignoring a misspelling of one of these would cost a question, a mirror, the way in or the
+# right state.
 TOO_GRAVE_TO_MISS = (
     *PASSWORDS,
     "rootEncPass",
@@ -26,6 +37,8 @@ TOO_GRAVE_TO_MISS = (
     "installInteractive",
     "mirror",
     "disk0-part",
+    "sshHostKey",
+    "zfsRestoreTime",
 )
 PER_INTERFACE = ("netSaveIP", "netSaveMask", "netSaveIPv6")
 _GLOBAL = (
@@ -52,10 +65,6 @@ IGNORED = {
         ),
         "the installer uses the network of the system that it runs on",
     ),
-    **dict.fromkeys(
-        ("sshHost", "sshUser", "sshPort", "sshKey", "zfsProps", "zfsRemoteDataset"),
-        "it belongs to installMode=zfsrestore",
-    ),
 }
 NOT_RSYNC = "installing from rsync or a disk image is not supported; restores use zfsrestore"
 NOT_ISCSI = "iSCSI is not supported; replicas are reached over SSH"
@@ -64,7 +73,10 @@ REFUSED = {
     **dict.fromkeys(("rsyncHost", "rsyncPort", "rsyncUser", "rsyncPath", "image"), NOT_RSYNC),
 }
 
-_SPELLING = {k.lower(): k for k in (*COMMANDS, *OF_DISKS, *OF_USERS, *_GLOBAL, *IGNORED, *REFUSED)}
+_SPELLING = {
+    k.lower(): k
+    for k in (*COMMANDS, *OF_DISKS, *OF_USERS, *OF_RESTORES, *_GLOBAL, *IGNORED, *REFUSED)
+}
 
 
 def recognise(typed: str) -> tuple[str, str]:

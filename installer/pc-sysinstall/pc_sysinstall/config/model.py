@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from lpreserver.config.model import Login
+from lpreserver.restore.moments import Moment
 from pc_sysinstall.config.lines import Line
 
 
@@ -82,12 +84,24 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Restore:
+    # None for a pool on this machine.
+    login: Login | None
+    dataset: str
+    key: str = ""
+    password: str = field(default="", repr=False)
+    host_key: str = ""
+    moment: Moment | None = None
+
+
+@dataclass(frozen=True)
 class Config:
     mode: str
     location: str
     is_interactive: bool
     is_quiet: bool
     source: Source
+    restore: Restore | None
     packages: tuple[str, ...]
     pool: str
     environment: str

@@ -6,12 +6,12 @@ from pc_sysinstall.config.disks import parse_disks
 from pc_sysinstall.config.lines import Line, Remarks, split_lines
 from pc_sysinstall.config.model import Config, Source
 from pc_sysinstall.config.network import parse_network
+from pc_sysinstall.config.restore import parse_restore
 from pc_sysinstall.config.users import parse_users
 from pc_sysinstall.config.values import Scope, choice, matching, yes_or_no
 
 _MODE = choice(
-    *("fresh", "upgrade", "extract"),
-    refused={"zfsrestoreiscsi": keys.NOT_ISCSI, "zfsrestore": "this version cannot restore"},
+    "fresh", "zfsrestore", "upgrade", "extract", refused={"zfsrestoreiscsi": keys.NOT_ISCSI}
 )
 _FREEBSD_MEDIA = ("dvd", "usb", "livecd", "livezfs")
 _FREEBSD_PACKAGES = ("uzip", "split", "dist", "zfs", "livecd", "livezfs")
@@ -44,6 +44,13 @@ def parse(text: str, remarks: Remarks) -> Config:
     repeated = {*keys.OF_DISKS, *keys.OF_USERS, *keys.COMMANDS}
     scope = Scope((line for line in lines if line.key not in repeated), remarks)
     mode = scope.get("installMode", _MODE, "")
+    is_restore = mode == "zfsrestore"
+    if unheeded := _unheeded(lines, is_restore):
+        shown = ", ".join(dict.fromkeys(line.key for line in unheeded))
+        why = "all that comes from the backup" if is_restore else "it is no zfsrestore"
+        remarks.warn(unheeded[0].number, f"installMode={mode} ignores {shown}: {why}")
+        lines = sorted(set(lines) - set(unheeded))
+        scope = Scope((line for line in lines if line.key not in repeated), remarks)
     required = {"": "installMode", "upgrade": "zpoolName", "extract": "installLocation"}.get(mode)
     if required and not scope.number(required):
         remarks.error(scope.number("installMode"), f"{required} is missing")
@@ -59,6 +66,7 @@ def parse(text: str, remarks: Remarks) -> Config:
         is_interactive=scope.get("installInteractive", yes_or_no, False),
         is_quiet=scope.get("installQuiet", yes_or_no, False),
         source=_source(scope),
+        restore=parse_restore(scope) if is_restore else None,
         packages=scope.words("installPackages", _PACKAGE),
         pool=scope.get("zpoolName", _POOL, "zroot"),
         environment=scope.get("beName", matching(NAME.pattern, "a name for an environment"), ""),
@@ -81,6 +89,13 @@ def parse(text: str, remarks: Remarks) -> Config:
     return config
 
 
+def _unheeded(lines: list[Line], is_restore: bool) -> list[Line]:
+    if not is_restore:
+        return [line for line in lines if line.key in keys.OF_RESTORES and line.value]
+    known = {*keys.HEEDED_BY_RESTORES, *keys.OF_DISKS, *keys.IGNORED, *keys.REFUSED}
+    return [line for line in lines if line.key not in known]
+
+
 def _source(scope: Scope) -> Source:
     remarks = scope.remarks
     medium = scope.get(
@@ -91,7 +106,7 @@ def _source(scope: Scope) -> Source:
     )
     if medium in _FREEBSD_MEDIA or kind in _FREEBSD_PACKAGES:
         number = scope.number("installMedium" if medium in _FREEBSD_MEDIA else "packageType")
-        remarks.warn(number, "that is a FreeBSD medium; Debian's package mirror is used")
+        remarks.warn(number, "that is a FreeBSD medium; the default source is used")
         return Source(number, False, "")
 
     if not medium and (scope.number("ftpPath") or scope.number("localPath")):
@@ -123,8 +138,15 @@ def _check_whole(config: Config, remarks: Remarks) -> None:
     roots = [part for disk in config.disks for part in disk.parts if part.is_root]
     for extra in roots[1:]:
         remarks.error(extra.line, f"/ is on line {roots[0].line} already")
-    if config.mode == "fresh" and not roots and not remarks.errors:
+    if config.mode in ("fresh", "zfsrestore") and not roots and not remarks.errors:
         remarks.error(0, "no partition holds /; add one such as: disk0-part=ZFS 0 /")
+    if config.restore:
+        for part in (part for disk in config.disks for part in disk.parts if not part.is_swap):
+            if not part.is_root:
+                remarks.error(part.line, "a restore makes one pool, the one that holds /")
+            elif part.mounts[1:] or part.mounts[0].properties:
+                remarks.warn(part.line, "the datasets and their properties come from the backup")
+        return
     admins = [u for u in config.users if u.password and "sudo" in (u.group, *u.groups)]
     if not config.root_password and not admins:
         remarks.warn(0, "neither root nor a member of wheel has a password")

@@ -1,6 +1,6 @@
 """Which partitions each disk gets, and which pools they form."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,11 +9,11 @@ from pc_sysinstall.config.model import Config, DiskSpec, PartSpec
 from pc_sysinstall.plan.datasets import NewDataset, base_of, plan_datasets
 from zfscore import disks
 from zfscore.disks import BlockDevice
-from zfscore.partitions import BOOT_PARTITIONS, MIB, TABLE_MIB, Partition
-from zfscore.terminal import size_text
+from zfscore.partitions import BOOT_PARTITIONS, MIB, TABLE_MIB, Partition, describe
+from zfscore.shell import options
 
+_DEFAULTS = {"compression": "lz4", "acltype": "posix", "xattr": "sa", "relatime": "on"}
 _SMALLEST_ROOT_MIB, _SMALLEST_MIB = 3072, 64
-_KINDS = {disks.BIOS_BOOT: "BIOS boot", disks.ESP: "ESP", disks.SWAP: "swap", disks.ZFS: "ZFS"}
 
 
 class Machine(NamedTuple):
@@ -45,6 +45,10 @@ class PoolPlan:
     vdevs: list[str | Slot]
     datasets: list[NewDataset]
     size_mib: int
+    # What its data devices can hold.
+    usable_mib: int
+    # For `zpool create`.
+    options: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -70,17 +74,10 @@ class Layout:
 
     def describe(self) -> Iterator[str]:
         for path, (disk, partitions) in self.disks.items():
-            held = [
-                " ".join(filter(None, [device.content, device.label]))
-                for device in disk.with_descendants()
-                if device.content
-            ]
-            yield f"Erase {path}: {disk.description}, {size_text(disk.size)}, " + (
-                f"which holds {', '.join(held)}" if held else "no file system found"
-            )
-            for position, (kind, mib, _) in enumerate(partitions):
-                note = ", random key" * self.swaps.get(Slot(path, position), False)
-                yield f"  {position + 1}  {size_text(mib * MIB):>10}  {_KINDS[kind]}{note}"
+            heading, *lines = describe(disk, partitions)
+            yield heading
+            for position, line in enumerate(lines):
+                yield line + ", random key" * self.swaps.get(Slot(path, position), False)
         for pool in self.pools:
             words = (w if isinstance(w, str) else f"{w.disk}:{w.position + 1}" for w in pool.vdevs)
             yield f"Create pool {pool.name}: {' '.join(words)}"
@@ -129,20 +126,44 @@ def plan_layout(config: Config, machine: Machine, remarks: Remarks) -> Layout:
                 f"a pool named {name} exists on other disks; choose another zpoolName",
             )
         elsewhere = {mount.path for other in pools if other is not part for mount in other.mounts}
-        datasets = plan_datasets(
-            name, config.environment or "default", part, elsewhere - {"/"}, remarks
+        environment = config.environment or "default"
+        datasets = (
+            []
+            if config.restore
+            else plan_datasets(name, environment, part, elsewhere - {"/"}, remarks)
         )
         vdevs: list[str | Slot] = []
         for vdev in sorted(part.vdevs, key=lambda vdev: vdev.role):
             vdevs += [word for word in [vdev.role] if word and word not in vdevs]
             vdevs += filter(None, [vdev.shape, *(slots.get((part.line, d)) for d in vdev.disks)])
-        sizes = [
-            layout.disks[s.disk].partitions[s.position].size_mib
-            for s in vdevs
-            if isinstance(s, Slot)
-        ]
-        layout.pools.append(PoolPlan(name, part, vdevs, datasets, sum(sizes)))
+        sizes = {
+            device: layout.disks[slot.disk].partitions[slot.position].size_mib
+            for (line, device), slot in slots.items()
+            if line == part.line
+        }
+        usable_mib = sum(
+            capacity(vdev.shape, [sizes.get(device, 0) for device in vdev.disks])
+            for vdev in part.vdevs
+            if not vdev.role
+        )
+        top = options("-O", top_properties(part))
+        layout.pools.append(
+            PoolPlan(name, part, vdevs, datasets, sum(sizes.values()), usable_mib, top)
+        )
     return layout
+
+
+def top_properties(part: PartSpec) -> dict[str, str]:
+    # Without a mountpoint on top, nobody puts files outside the encrypted part by mistake.
+    return {**_DEFAULTS, "canmount": "off", "mountpoint": "none" if part.is_encrypted else "/"}
+
+
+def capacity(shape: str, sizes_mib: Sequence[int]) -> int:
+    """About the MiB that a group of partitions offers to datasets."""
+    data_disks = len(sizes_mib) - int(shape[-1]) if shape.startswith("raidz") else 1
+    whole = min(sizes_mib) * data_disks if shape else sum(sizes_mib)
+    # ZFS keeps a 32nd in reserve, and leaves what does not fill a last metaslab.
+    return max(0, whole - min(whole // 32, 128 << 10) - min(whole // 16, max(512, whole // 200)))
 
 
 def _check_disks(config: Config, machine: Machine, remarks: Remarks) -> set[str]:

@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pc_sysinstall.config.lines import Remarks
@@ -26,7 +27,7 @@ def observe_machine(names: Iterable[str]) -> Machine:
         for device in (d for d in disk.with_descendants() if d.content == "zfs_member"):
             homes[device.label] = homes.get(device.label, frozenset()) | {disk.path}
     # A destroyed pool keeps its labels, and is in nobody's way.
-    importable = pools.importable_pools()
+    importable = {pool.name for pool in pools.importable_pools()}
     existing = {name: places for name, places in homes.items() if name in importable}
     existing |= dict.fromkeys(members.values(), frozenset(["imported"]))
     in_use = {disk.path: disks.why_in_use(disk, members) for disk in devices.values()}
@@ -34,30 +35,30 @@ def observe_machine(names: Iterable[str]) -> Machine:
 
 
 def rehearse_properties(pool: PoolPlan, remarks: Remarks) -> None:
-    """Creates the datasets with properties of the user's in a scratch pool, held in memory."""
+    """Creates the datasets with properties of the user's in a scratch pool."""
     custom = [dataset for dataset in pool.datasets if dataset.requested]
     if not custom:
         return
+    with scratch_pool(pool.size_mib) as name:
+        for number, dataset in enumerate(custom):
+            create = ["zfs", "create", "-u", *options("-o", dataset.requested), f"{name}/{number}"]
+            if (outcome := attempt(create)).status:
+                reason = outcome.errors.partition("\n")[0]
+                reason = reason.removeprefix(f"cannot create '{name}/{number}': ")
+                remarks.error(pool.part.line, f"{dataset.name}: {reason}")
+
+
+@contextmanager
+def scratch_pool(size_mib: int = 0) -> Iterator[str]:
+    """Held in memory."""
     name = f"rehearsal-{secrets.token_hex(4)}"
     file = run_folder() / name
     try:
         with file.open("wb") as sparse:
-            sparse.truncate(max(pool.size_mib, 4096) * MIB)
+            sparse.truncate(max(size_mib, 4096) * MIB)
         run(LOCAL, "zpool", "create", "-m", "none", "-R", f"{file}.root", name, str(file))
         try:
-            for number, dataset in enumerate(custom):
-                create = [
-                    "zfs",
-                    "create",
-                    "-u",
-                    *options("-o", dataset.requested),
-                    f"{name}/{number}",
-                ]
-                if (outcome := attempt(create)).status:
-                    reason = outcome.errors.partition("\n")[0].removeprefix(
-                        f"cannot create '{name}/{number}': "
-                    )
-                    remarks.error(pool.part.line, f"{dataset.name}: {reason}")
+            yield name
         finally:
             run(LOCAL, "zpool", "destroy", name)
     finally:

@@ -8,14 +8,15 @@ from pathlib import Path
 from pc_sysinstall.target import Target
 from zfscore.files import read_or_empty
 
-# Every machine that is installed from one archive would share these.
-_OF_ANOTHER_MACHINE = (
-    *("etc/hostid", "etc/zfs/zpool.cache", "etc/zfs/zfs-list.cache/*", "etc/ssh/ssh_host_*"),
-    *(
-        "var/lib/dbus/machine-id",
-        "var/lib/systemd/random-seed",
-        "var/lib/systemd/credential.secret",
-    ),
+_IDENTITY = (
+    *("etc/machine-id", "etc/ssh/ssh_host_*", "var/lib/dbus/machine-id"),
+    *("var/lib/systemd/random-seed", "var/lib/systemd/credential.secret"),
+)
+# Every machine that is installed from one archive would share these too.
+_OF_THE_ARCHIVE = (
+    "etc/hostid",
+    "etc/zfs/zpool.cache",
+    "etc/zfs/zfs-list.cache/*",
     "var/lib/dkms/mok.*",
 )
 # A new environment of the same machine keeps these.
@@ -27,12 +28,15 @@ _OF_THIS_MACHINE = (
 
 
 def start_anew(target: Target) -> None:
-    for pattern in _OF_ANOTHER_MACHINE:
-        for path in target.root.glob(pattern):
-            path.unlink()
-    (target.root / "etc/machine-id").unlink(missing_ok=True)
-    target.write("etc/machine-id", f"{secrets.token_hex(16)}\n", 0o444)
-    set_hostname(target, "debian")
+    target.remove(*_OF_THE_ARCHIVE)
+    become(target, "debian", secrets.token_hex(16))
+
+
+def become(target: Target, hostname: str, machine_id: str) -> None:
+    """It is left without SSH host keys."""
+    target.remove(*_IDENTITY)
+    target.write("etc/machine-id", f"{machine_id}\n", 0o444)
+    set_hostname(target, hostname)
 
 
 def take_over(target: Target, previous: Path) -> None:

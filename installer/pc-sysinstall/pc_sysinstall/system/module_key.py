@@ -3,7 +3,9 @@
 import lzma
 import secrets
 
+from beadm import chroot
 from pc_sysinstall.target import Target
+from zfscore.shell import attempt
 
 _KEY, _CERTIFICATE = "/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub"
 _TRAILER = b"~Module signature appended~\n"
@@ -49,6 +51,9 @@ def _unsigned(module: bytes) -> bytes:
 
 def queue_enrolment(target: Target) -> str:
     """Returns what the user must be told."""
+    test = chroot.inside(target.root, ["mokutil", "--test-key", _CERTIFICATE])
+    if "already enrolled" in attempt(test).output:
+        return ""
     # Digits, because MokManager knows only the US keyboard.
     password = "".join(secrets.choice("0123456789") for _ in range(8))
     target.run("mokutil", "--import", _CERTIFICATE, text=f"{password}\n{password}\n")

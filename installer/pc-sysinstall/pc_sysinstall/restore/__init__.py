@@ -1,0 +1,1 @@
+"""installMode=zfsrestore: a whole machine from its backup."""

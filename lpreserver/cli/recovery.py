@@ -1,0 +1,97 @@
+"""`replicate restore` and `recovery-sheet`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from lpreserver.cli.common import at_option, dataset_argument, dataset_name, load_config
+from lpreserver.cli.routes import host_argument, route_that_carries, routes_of
+from zfscore.errors import Problem
+from zfscore.terminal import (
+    counted,
+    dry_run_option,
+    echo_json,
+    echo_warnings,
+    json_option,
+    printable,
+    require_root,
+    size_text,
+)
+
+if TYPE_CHECKING:
+    from lpreserver.restore.moments import Moment
+
+
+@click.command()
+@dataset_argument
+@click.argument("new", callback=dataset_name)
+@host_argument
+@at_option
+@click.option("--no-children", is_flag=True, help="Only DATASET itself.")
+@click.option("--no-history", is_flag=True, help="Only the one snapshot.")
+@dry_run_option
+@json_option
+def restore(
+    dataset: str,
+    new: str,
+    host: str | None,
+    moment: "Moment | None",
+    no_children: bool,
+    no_history: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Fetch DATASET, with its children and snapshots, into the new dataset NEW.
+
+    DATASET is its name on this machine, and may be gone. Run it again to resume.
+    """
+    from lpreserver.cli.reports import TerminalWatcher
+    from lpreserver.replication.targets.connect import connect_plainly
+    from lpreserver.restore import tree
+    from lpreserver.restore.fetch import Link
+
+    route = route_that_carries(load_config(), dataset, host)
+    require_root()
+    with Link(lambda: connect_plainly(route.login)) as link:
+        archive = tree.open_archive(link, route.root, dataset)
+        state = tree.resumed_state(archive, new, moment) or archive.choose(moment)
+        if no_children:
+            state = state._replace(members=state.members[:1], notes=[])
+        job = tree.as_copy(archive, state, new)._replace(with_history=not no_history)
+        size, warnings = tree.check_room(job), [Problem(note) for note in state.notes]
+        if not dry_run:
+            is_quiet = not sys.stderr.isatty()
+            warnings += tree.restore_copy(job, link, TerminalWatcher(), is_quiet=is_quiet)
+            warnings += tree.mount_copy(new)
+
+    datasets = [job.renamed(member.entry.name) for member in state.members]
+    if as_json:
+        point = state.point and {"snapshot": state.point.label, "created": state.point.created}
+        found = {"dry_run": dry_run, "datasets": datasets, "bytes": size, **(point or {})}
+        echo_json(found | {"warnings": [warning.as_dict() for warning in warnings]})
+    else:
+        verb = "Would restore" if dry_run else "Restored"
+        amount = f"{counted(len(datasets), 'dataset')}, {size_text(size)}"
+        click.echo(f"{verb} {dataset} ({state.title}) as {new}: {amount}.")
+    echo_warnings(warnings)
+
+
+@click.command("recovery-sheet")
+@click.argument("dataset", required=False, callback=dataset_name)
+@host_argument
+@json_option
+def recovery_sheet(dataset: str | None, host: str | None, as_json: bool) -> None:
+    """Print what a restore onto a new machine will ask. It holds no secret."""
+    from lpreserver.restore.bootable import doubts
+    from lpreserver.restore.sheet import make_sheet
+
+    config = load_config()
+    routes = routes_of(config, dataset, host)
+    require_root()
+    sheets = [make_sheet(config, route) for route in routes]
+    if as_json:
+        echo_json([sheet._asdict() for sheet in sheets])
+    else:
+        click.echo(printable("\n\n\n".join("\n".join(sheet.lines()) for sheet in sheets)))
+    echo_warnings(doubt for route in routes for doubt in doubts(config, route))

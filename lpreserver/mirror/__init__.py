@@ -1,0 +1,1 @@
+"""Adding, replacing and removing a pool's disks, so that each of them boots."""

@@ -1,0 +1,1 @@
+"""Getting datasets back from a replica."""

@@ -1,0 +1,67 @@
+"""The ways to name a time in the past."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple, Protocol, TypeVar
+
+from zfscore import names
+from zfscore.errors import Problem
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_AGO = re.compile(r"(\d{1,6}) *(s|m|h|d|w|(?:second|minute|hour|day|week)s?)(?: +ago)?", re.I)
+_WRITTEN = re.compile(
+    r"\d{4}-\d\d-\d\d([ T]+\d\d:\d\d(:\d\d)?)?(?: *(Z|UTC|[+-]\d\d:?\d\d))?", re.I
+)
+FORMS = "a snapshot's name, 2027-03-31, '2027-03-31 14:30', or an age such as 2h or 3d"
+
+
+class Dated(Protocol):
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def created(self) -> int: ...
+
+
+Point = TypeVar("Point", bound=Dated)
+
+
+class Moment(NamedTuple):
+    text: str
+    # None if it can only be a snapshot's name.
+    time: float | None
+
+    def pick(self, points: Sequence[Point], of: str) -> Point:
+        """The one so named, or else the newest that is not later. `points` are oldest first."""
+        found = [point for point in points if point.label == self.text]
+        if not found and self.time is not None:
+            found = [point for point in points if point.created <= self.time]
+        if found:
+            return found[-1]
+        if self.time is None:
+            raise Problem(f"{of} has no snapshot {self.text!r}.", f"A time is {FORMS}.")
+        oldest = f"The oldest is from {written(points[0].created)}." if points else ""
+        raise Problem(f"{of} has no snapshot from {written(self.time)} or before.", oldest)
+
+
+def parse_moment(text: str, now: float) -> Moment:
+    """A day or a minute stands for its end, so that a snapshot listed with it is included."""
+    text = text.strip().removeprefix("@")
+    if age := _AGO.fullmatch("1d" if text.lower() == "yesterday" else text):
+        return Moment(text, now - int(age[1]) * _UNITS[age[2][0].lower()])
+    if form := _WRITTEN.fullmatch(text):
+        clock = (form[1] or "").strip(" Tt") or "23:59"
+        zone = (form[3] or "").upper().replace("UTC", "Z")
+        try:
+            start = datetime.fromisoformat(f"{text[:10]}T{clock}{zone}")
+            return Moment(text, (start + timedelta(seconds=0 if form[2] else 59)).timestamp())
+        except (ValueError, OverflowError) as error:
+            raise Problem(f"{text!r} is not a time.", f"{str(error).capitalize()}.") from None
+    if not names.is_snapshot(f"pool@{text}"):
+        raise Problem(f"{text[:80]!r} is not a time.", f"A time is {FORMS}.")
+    return Moment(text, None)
+
+
+def written(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")

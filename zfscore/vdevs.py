@@ -1,0 +1,91 @@
+"""A pool's tree of devices, with their states."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from zfscore import libzfs
+
+# From vdev_state_t, vdev_stat_t and pool_scan_stat_t in OpenZFS's include/sys/fs/zfs.h.
+_STATES = {2: "OFFLINE", 3: "REMOVED", 4: "UNAVAIL", 5: "FAULTED", 6: "DEGRADED", 7: "ONLINE"}
+_STATE, _REPLACEABLE_SIZE = 1, 6
+_SCAN_KIND, _SCAN_STATE, _TO_EXAMINE, _SKIPPED, _SCAN_ERRORS, _ISSUED = 0, 1, 4, 6, 8, 14
+_RESILVER, _SCANNING = 2, 1
+
+
+class Vdev(NamedTuple):
+    guid: int
+    # disk, file, mirror, raidz, draid, replacing or spare.
+    kind: str
+    # A path, or a group's name such as `mirror-0`.
+    name: str
+    state: str
+    # data, log, special, dedup, cache or spare.
+    role: str
+    ashift: int
+    # What a device that takes its place must have.
+    least_size: int
+    # Whether ZFS itself has partitioned the disk.
+    is_whole_disk: bool
+    # Whether it has yet to get all of its data.
+    is_behind: bool
+    children: tuple["Vdev", ...]
+
+    @property
+    def is_working(self) -> bool:
+        return self.state in ("ONLINE", "DEGRADED")
+
+    def leaves(self) -> Iterator["Vdev"]:
+        if not self.children:
+            yield self
+        for child in self.children:
+            yield from child.leaves()
+
+
+class Topology(NamedTuple):
+    name: str
+    guid: int
+    tops: list[Vdev]
+    # The bytes that a running resilver has done, and their total.
+    resilver: tuple[int, int] | None
+    resilver_errors: int
+
+    def leaves(self) -> list[Vdev]:
+        return [leaf for top in self.tops for leaf in top.leaves()]
+
+    def top_of(self, leaf: Vdev) -> Vdev:
+        return next(top for top in self.tops if leaf in top.leaves())
+
+
+def read_topology(pool: str) -> Topology:
+    config = libzfs.pool_config(pool)
+    root = config["vdev_tree"]
+    tops = [
+        _vdev(child, "log" if child.get("is_log") else child.get("alloc_bias", "data"), child)
+        for child in root["children"]
+        if child["type"] not in ("hole", "indirect")
+    ]
+    tops += [_vdev(child, "cache", child) for child in root.get("l2cache", ())]
+    tops += [_vdev(child, "spare", child) for child in root.get("spares", ())]
+    scan = root.get("scan_stats") or [0] * (_ISSUED + 1)
+    is_resilver = scan[_SCAN_KIND] == _RESILVER
+    progress = (scan[_ISSUED], scan[_TO_EXAMINE] - scan[_SKIPPED])
+    is_running = is_resilver and scan[_SCAN_STATE] == _SCANNING
+    errors = scan[_SCAN_ERRORS] * is_resilver
+    return Topology(pool, config["pool_guid"], tops, progress if is_running else None, errors)
+
+
+def _vdev(config: dict[str, Any], role: str, top: dict[str, Any]) -> Vdev:
+    stats = config["vdev_stats"]
+    is_offline = "offline" in config
+    return Vdev(
+        config["guid"],
+        config["type"],
+        config.get("path") or f"{config['type']}{config.get('nparity', '')}-{config['id']}",
+        "OFFLINE" if is_offline else _STATES.get(stats[_STATE], "UNAVAIL"),
+        role,
+        top.get("ashift", 0),
+        stats[_REPLACEABLE_SIZE],
+        bool(config.get("whole_disk")),
+        "resilver_txg" in config,
+        tuple(_vdev(child, role, top) for child in config.get("children", ())),
+    )
