@@ -1,9 +1,10 @@
 BIN := .venv/bin
-LAB_PACKAGES := debian-archive-keyring e2fsprogs git gpg mmdebstrap openssh-client ovmf qemu-system-x86 qemu-utils
+ISO_PACKAGES := debian-archive-keyring gpg mmdebstrap mtools squashfs-tools xorriso
+LAB_PACKAGES := $(ISO_PACKAGES) e2fsprogs git openssh-client ovmf qemu-system-x86 qemu-utils
 # Each pytest worker has its own guest.
 IN_GUESTS := $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
-.PHONY: test check test-full demo bench setup
+.PHONY: test check test-full demo bench iso setup
 
 test: setup check
 	$(IN_GUESTS) tests/system -m 'not full and not two_machines'
@@ -24,9 +25,14 @@ test-full: setup check
 demo:
 	tests/lab/run tests/demo/replication.sh
 	tests/lab/run --system tests/demo/break-upgrade.sh tests/demo/be-back.sh
+	$(BIN)/python -m tests.demo.lost_machine
 
 bench: setup
 	$(BIN)/python -m tests.bench $(BENCH)
+
+iso: .venv/ready
+	@tests/lab/install-packages $(ISO_PACKAGES)
+	$$([ "$$(id -u)" = 0 ] || echo sudo) unshare --mount installer/iso/build $(BIN)/pc-sysinstall lifeboat.iso $(ARCHIVE)
 
 setup: .venv/ready
 	@tests/lab/install-packages $(LAB_PACKAGES)

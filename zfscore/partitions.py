@@ -63,14 +63,14 @@ def format_swap(partition_uuid: str) -> None:
     run(LOCAL, "mkswap", str(disks.by_partition_uuid(partition_uuid)))
 
 
+def contents(disk: BlockDevice) -> str:
+    devices = (device for device in disk.with_descendants() if device.content)
+    return ", ".join(f"{device.content} {device.label}".strip() for device in devices)
+
+
 def describe(disk: BlockDevice, layout: Sequence[Partition]) -> list[str]:
     """What partitioning would erase, and then a line for each partition."""
-    held = [
-        " ".join(filter(None, [device.content, device.label]))
-        for device in disk.with_descendants()
-        if device.content
-    ]
-    content = f"which holds {', '.join(held)}" if held else "no file system found"
+    content = f"which holds {held}" if (held := contents(disk)) else "no file system found"
     return [
         f"Erase {disk.path}: {disk.description}, {size_text(disk.size)}, {content}",
         *(

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from zfscore.errors import Problem
@@ -23,16 +23,16 @@ _UNITS = {
     "display manager": ["display-manager.service"],
     "SSH server": ["ssh.service", "ssh.socket"],
 }
-# A display manager that crashes and restarts is active for a moment each time.
-_STEADY_SECONDS = 10
+# A service that crashes and restarts is active for a while each time, a login screen for longer.
+_STEADY_SECONDS = {"SSH server": 10, "display manager": 25}
 _CHECK_SECONDS = 20
 _NOT_A_CHECK = re.compile(r"\..*|README.*|.*(~|\.bak|\.dpkg-\w+|\.disabled)")
 
 
-def up_now(steady_for: float = 0) -> list[str]:
-    parts = [part for part, units in _UNITS.items() if _is_any_active(units, steady_for)]
+def up_now(steady_for: Mapping[str, float] = {}) -> list[str]:
+    parts = [p for p, units in _UNITS.items() if _is_any_active(units, steady_for.get(p, 0))]
     # A display manager stays up even after it has given up on the screen.
-    if "display manager" in parts and _has_graphical_session(steady_for):
+    if "display manager" in parts and _has_graphical_session(steady_for.get("display manager", 0)):
         parts.append("graphical session")
     links = json.loads(run(LOCAL, "ip", "-json", "address", "show", "up", "scope", "global"))
     if any("LOWER_UP" in link.get("flags", []) and any(link["addr_info"]) for link in links):

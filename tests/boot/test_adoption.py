@@ -3,7 +3,8 @@
 import pytest
 
 from tests.boot.desk import COUNTDOWN, Desk
-from tests.boot.test_disks import both_firmwares, unlock
+from tests.boot.recovery import unlock
+from tests.boot.test_disks import both_firmwares
 from tests.boot.test_trials import assert_falls_back
 from tests.lab.installed import installed
 

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.boot.desk import Desk, booted
+from tests.boot.recovery import PASSPHRASES, unlock
 from tests.boot.test_trials import assert_falls_back
 from tests.lab.guest import Guest
 from tests.lab.image import archive_image, generic_image
@@ -13,7 +14,6 @@ from tests.lab.machine import drive
 
 pytestmark = [pytest.mark.full, pytest.mark.usefixtures("own_machine")]
 both_firmwares = pytest.mark.parametrize("firmware", ["uefi", "bios"])
-PASSPHRASE = "open sesame 1"
 
 
 def connect(desk, *disks):
@@ -48,11 +48,6 @@ def test_b3_b8_each_disk_of_a_mirror_boots_alone(firmware):
         assert desk.active() == {"next": "NR"}
 
 
-def unlock(desk):
-    desk.expect("Enter passphrase for")
-    desk.type(f"{PASSPHRASE}\n")
-
-
 @both_firmwares
 def test_an_encrypted_raidz_system(firmware):
     with Desk(installed("encrypted"), firmware) as desk:
@@ -67,7 +62,7 @@ def test_an_encrypted_raidz_system(firmware):
         # Longer than the trial's timeout and the watchdog's together.
         with pytest.raises(AssertionError):
             desk.expect("GNU GRUB", seconds=160)
-        desk.type(f"{PASSPHRASE}\n")
+        desk.type(f"{PASSPHRASES[0]}\n")
         desk.await_system()
         assert desk.active() == {"next": "NR"}
         assert_keys_took_effect(desk)

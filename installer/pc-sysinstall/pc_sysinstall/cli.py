@@ -37,7 +37,8 @@ class _Commands(LazyGroup):
     "pc-sysinstall",
     cls=_Commands,
     package="pc_sysinstall",
-    places={name: f"queries:{name.replace('-', '_')}" for name in _QUERIES},
+    places={name: f"queries:{name.replace('-', '_')}" for name in _QUERIES}
+    | {"wizard": "wizard.command:wizard"},
     invoke_without_command=True,
 )
 @click.option(
@@ -47,12 +48,14 @@ class _Commands(LazyGroup):
 @click.version_option(package_name="zfs-lifeboat")
 @click.pass_context
 def pc_sysinstall(context: click.Context, file: Path | None, dry_run: bool) -> None:
-    """Install Debian on ZFS, with boot environments.
+    """Install Debian on ZFS with boot environments, or restore a machine from its backup.
 
     \b
     Check a configuration and see which disks it would erase, then install:
       pc-sysinstall -c install.cfg --dry-run
       pc-sysinstall -c install.cfg
+
+    Or answer questions instead: pc-sysinstall wizard
     """
     if bool(file) == bool(context.invoked_subcommand):
         raise click.UsageError("Give either -c FILE or a command.")

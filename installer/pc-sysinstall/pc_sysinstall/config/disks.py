@@ -120,10 +120,10 @@ def _part(text: str, device: str, twin: str) -> PartSpec:
     if twin and vdevs:
         raise ValueError("this disk has a mirror= key, so the line cannot name disks too")
     vdevs = f"mirror: {twin}" if twin else vdevs
-    return replace(part, mounts=tuple(_mounts(mounts)), vdevs=_vdevs(device, vdevs))
+    return replace(part, mounts=tuple(parse_mounts(mounts)), vdevs=_vdevs(device, vdevs))
 
 
-def _mounts(text: str) -> Iterator[MountSpec]:
+def parse_mounts(text: str) -> Iterator[MountSpec]:
     position = 0
     while position < len(text):
         if not (match := _MOUNT.match(text, position)):

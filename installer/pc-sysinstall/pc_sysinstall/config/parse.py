@@ -17,8 +17,8 @@ _FREEBSD_MEDIA = ("dvd", "usb", "livecd", "livezfs")
 _FREEBSD_PACKAGES = ("uzip", "split", "dist", "zfs", "livecd", "livezfs")
 _NOT_RSYNC = dict.fromkeys(("rsync", "image"), keys.NOT_RSYNC)
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
-_HOSTNAME = matching(rf"(?=.{{1,64}}$){_LABEL}(\.{_LABEL})*", "a host name")
-_POOL = matching(
+HOSTNAME = matching(rf"(?=.{{1,64}}$){_LABEL}(\.{_LABEL})*", "a host name")
+POOL = matching(
     r"(?!mirror|raidz|draid|spare|log$|logs$|cache$|special$|dedup$)[A-Za-z][\w.:-]{0,63}",
     "a pool name",
 )
@@ -68,11 +68,11 @@ def parse(text: str, remarks: Remarks) -> Config:
         source=_source(scope),
         restore=parse_restore(scope) if is_restore else None,
         packages=scope.words("installPackages", _PACKAGE),
-        pool=scope.get("zpoolName", _POOL, "zroot"),
+        pool=scope.get("zpoolName", POOL, "zroot"),
         environment=scope.get("beName", matching(NAME.pattern, "a name for an environment"), ""),
         ashift=int(ashift),
         disks=parse_disks(disk_lines, remarks),
-        hostname=scope.get("hostname", _HOSTNAME, ""),
+        hostname=scope.get("hostname", HOSTNAME, ""),
         network=parse_network(scope),
         root_password=scope.password("rootPass", "rootEncPass"),
         users=parse_users(among(keys.OF_USERS), remarks),

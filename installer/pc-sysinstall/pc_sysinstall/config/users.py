@@ -6,7 +6,7 @@ from pc_sysinstall.config.lines import Line, Remarks
 from pc_sysinstall.config.model import User
 from pc_sysinstall.config.values import Scope, matching
 
-_NAME = matching(r"[A-Za-z_][\w.-]{0,31}", "a name of letters, digits and - _ .")
+ACCOUNT = matching(r"[A-Za-z_][\w.-]{0,31}", "a name of letters, digits and - _ .")
 _PATH = matching(r"(/(?!\.\.(/|$))[\w.+-]+)+/?", "an absolute path")
 # Those of Debian's base-passwd, and of the packages that every installation gets.
 _SYSTEM_ACCOUNTS = {
@@ -40,11 +40,11 @@ def parse_users(lines: Sequence[Line], remarks: Remarks) -> tuple[User, ...]:
 
 def _user(scope: Scope) -> User:
     def on_debian(group: str) -> str:
-        return "sudo" if group == "wheel" else _NAME(group)
+        return "sudo" if group == "wheel" else ACCOUNT(group)
 
     return User(
         line=scope.number("userName"),
-        name=scope.get("userName", _NAME, ""),
+        name=scope.get("userName", ACCOUNT, ""),
         comment=scope.get("userComment", matching("[^:]*", "free of colons"), ""),
         password=scope.password("userPass", "userEncPass"),
         shell=scope.get("userShell", _PATH, "/bin/bash"),
