@@ -1,4 +1,4 @@
-"""`make bench [environments | ARGUMENTS OF replication.py]`, each in a fresh guest."""
+"""`make bench [environments | restore | ARGUMENTS OF replication.py]`, each in a fresh guest."""
 
 import shlex
 import subprocess
@@ -17,9 +17,13 @@ def run_in(machine, script, arguments=()):
 
 
 arguments = sys.argv[1:]
-if arguments != ["environments"]:
+if arguments not in (["environments"], ["restore"]):
     with Guest() as guest:
         run_in(guest, "replication.py", arguments)
+if arguments in ([], ["restore"]):
+    with Guest() as guest:
+        guest.put(Path(__file__).parent / "replication.py", "/root/replication.py")
+        run_in(guest, "restore.py")
 if arguments in ([], ["environments"]):
     with booted() as system:
         run_in(system, "environments.py")

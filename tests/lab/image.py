@@ -42,6 +42,20 @@ def generic_image():
     )
 
 
+def medium_image():
+    """The folder that holds `lifeboat.iso`, built as `make iso` does, but from the archive."""
+    archive, installer = archive_image(), Path(sys.executable).with_name("pc-sysinstall")
+
+    def build(out, log):
+        _run(log, "/sbin/debugfs", "-R", f"dump debian.tar {out}/debian.tar", archive / "media")
+        arguments = [installer, out / "lifeboat.iso", out / "debian.tar"]
+        _run(log, *AS_ROOT, "unshare", "--mount", CHECKOUT / "installer/iso/build", *arguments)
+        (out / "debian.tar").unlink()
+
+    code = code_in("installer", "beadm", "grub-theme", "lpreserver", "zfscore")
+    return cached("medium", f"{archive.name} {code}", build)
+
+
 def code_in(*folders):
     files = (file for folder in folders for file in sorted((CHECKOUT / folder).rglob("*")))
     return [file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc"]

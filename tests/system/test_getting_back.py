@@ -114,7 +114,8 @@ def test_a_tree_comes_back_with_its_history_and_relations(scene, transport, righ
 
     copy = f"{scene.box}/copy"
     assert scene.snapshots(copy) == scene.snapshots(scene.source)
-    listing = "zfs list -Hpr -o name,origin,type,compression,recordsize,quota,note:text {0} | sed s,{0},,g"
+    columns = "name,origin,type,compression,recordsize,quota,note:text"
+    listing = f"zfs list -Hpr -o {columns} {{0}} | sed s,{{0}},,g"
     assert scene.sh(listing.format(copy)) == scene.sh(listing.format(scene.source))
     scene.assert_same_files("$S/b@three", "$B/copy/b@three")
     assert scene.datasets(f"{scene.box}/then") == ["", "/a", "/b", "/disk"]
