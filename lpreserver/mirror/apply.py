@@ -9,10 +9,11 @@ from zfscore import disks, partitions, pools, progress
 from zfscore.disks import BlockDevice
 from zfscore.errors import Problem
 from zfscore.shell import LOCAL, run
-from zfscore.vdevs import Vdev, read_topology
+from zfscore.vdevs import Topology, Vdev, read_topology
 
 # ZFS drops a replaced disk, and clears a new one's mark, shortly after the resilver.
 _SETTLING_SECONDS = 30
+_CALM_ROUNDS = 3
 
 
 def why_in_use(disk: BlockDevice) -> str:
@@ -57,29 +58,27 @@ def await_resilver(pool: str, leaf: Vdev, *, is_quiet: bool) -> None:
             return reading
         raise Problem("No resilver is running.")
 
-    deadline = None
-    while True:
+    advice, deadline, calm_rounds = f"See: zpool status -v {pool}", None, 0
+    # A resilver starts only some transaction groups after it was asked for.
+    while calm_rounds < _CALM_ROUNDS:
+        run(LOCAL, "zpool", "sync", pool)
         with progress.shown("Resilvering", None if is_quiet else gauge):
             run(LOCAL, "zpool", "wait", "-t", "resilver", pool)
         topology = read_topology(pool)
         now = next((each for each in topology.leaves() if each.guid == leaf.guid), None)
-        is_replacing = now and any(
-            group.kind == "replacing" and now in group.leaves()
-            for top in topology.tops
-            for group in (top, *top.children)
-        )
-        if now and now.is_working and not (now.is_behind or is_replacing or topology.resilver):
-            break
+        is_done = now and not (now.is_behind or topology.resilver or _is_replacing(topology, now))
+        calm_rounds = calm_rounds + 1 if is_done else 0
         deadline = None if topology.resilver else deadline or time.monotonic() + _SETTLING_SECONDS
-        if not now or not now.is_working or (deadline and time.monotonic() > deadline):
-            raise Problem(
-                f"{leaf.name} did not get all its data.", try_next=f"See: zpool status -v {pool}"
-            )
-        time.sleep(0.5)
+        is_stuck = not is_done and deadline and time.monotonic() > deadline
+        if not now or not now.is_working or is_stuck:
+            raise Problem(f"{leaf.name} did not get all its data.", try_next=advice)
     if topology.resilver_errors:
-        raise Problem(
-            "The last resilver could not read all data.", try_next=f"See: zpool status -v {pool}"
-        )
+        raise Problem("The last resilver could not read all data.", try_next=advice)
+
+
+def _is_replacing(topology: Topology, leaf: Vdev) -> bool:
+    top = topology.top_of(leaf)
+    return any(g.kind == "replacing" and leaf in g.leaves() for g in (top, *top.children))
 
 
 def finish_replacing(pool: str, new: Vdev, old_disk: BlockDevice | None) -> list[Problem]:
