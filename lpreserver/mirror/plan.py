@@ -19,7 +19,7 @@ class Joining(NamedTuple):
     disk: BlockDevice
     # The member that it will mirror or replace; None if it has joined already.
     beside: Vdev | None
-    # None if it is not to be erased. Without any, ZFS partitions it.
+    # None if it is not to be erased. Without any, ZFS gets it whole.
     partitions: list[Partition] | None = None
     warnings: tuple[Problem, ...] = ()
 
@@ -123,9 +123,8 @@ def _erasing(rack: Rack, disk: BlockDevice, beside: Vdev, in_use: str) -> Joinin
         warnings.append(Problem(f"{disk.path} will be slow.", why))
 
     partitions = _partitions(rack, disk, beside)
-    room = next(
-        (p.size_mib for p in partitions if p.type == disks.ZFS), disk.size // MIB - _WHOLE_DISK_MIB
-    )
+    whole = disk.size // MIB - _WHOLE_DISK_MIB * (disk.kind == "disk")
+    room = next((p.size_mib for p in partitions if p.type == disks.ZFS), whole)
     if (lack := beside.least_size - room * MIB) > 0:
         raise Problem(
             f"{disk.path} is too small.",
@@ -137,12 +136,12 @@ def _erasing(rack: Rack, disk: BlockDevice, beside: Vdev, in_use: str) -> Joinin
 def _partitions(rack: Rack, disk: BlockDevice, beside: Vdev) -> list[Partition]:
     """Like those of the nearest relative that is connected. Other pools' are not copied."""
     boots = rack.boots and beside.role == "data"
-    if beside.is_whole_disk and not boots:
-        return []
     available = disk.size // MIB - TABLE_MIB
     relatives = [beside, *rack.pool.top_of(beside).leaves(), *rack.pool.leaves()]
     leaf = next((r for r in relatives if r.role == beside.role and r.guid in rack.devices), beside)
     model, own = rack.disk_of(leaf), rack.devices.get(leaf.guid)
+    if not boots and (leaf.is_whole_disk or (own and own == model)):
+        return []
     parts = sorted(model.children, key=lambda part: part.start) if model else []
 
     found = []

@@ -48,8 +48,10 @@ def test_raidz_stripes_and_spares(scene):
     printed = scene.sh(
         f"""{DISKS}
         for name in a b c d e; do disk $name 300M; done
-        zpool create data $a $b; refused attach data $c --yes
+        for disk in $a $b; do echo , | sfdisk -qX gpt $disk; done; udevadm settle
+        zpool create data ${{a}}p1 ${{b}}p1; refused attach data $c --yes
         lpreserver zpool attach data $c --to $b --yes; states; zpool destroy data
+        wipefs -aq $a $b $c; udevadm settle
 
         zpool create -f data raidz $a $b $c spare $e; fill data 8M file
         refused attach data $d --yes; refused detach data $a
