@@ -38,7 +38,7 @@ base=$(dirname "$(dirname "$(findmnt -no source /)")")
 zfs create -o 'note:text=tab'$'\t''and  "spaces" é ' -o recordsize=1M -o quota=2G $base/home/user
 zfs create -s -V 16M $base/disk; udevadm settle; echo sector > /dev/zvol/$base/disk
 echo early > /home/user/file
-lpreserver cronsnap tank start daily@22 10
+systemctl disable --now cron; lpreserver cronsnap tank start daily@22 10
 lpreserver replicate add backupsys backupuser 22 tank backup/machines manual --name old
 lpreserver replicate keyexchange backupsys backupuser 22
 lpreserver snapshot create tank early; lpreserver replicate run tank
