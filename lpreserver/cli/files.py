@@ -13,7 +13,15 @@ from lpreserver.cli.common import at_option, load_config
 from lpreserver.cli.routes import route_that_carries
 from lpreserver.files.shelf import Place, Shelf, local_shelf, locate
 from zfscore.errors import Problem
-from zfscore.terminal import echo_json, finish, json_option, printable, require_root, size_text
+from zfscore.terminal import (
+    echo_json,
+    echo_warnings,
+    finish,
+    json_option,
+    printable,
+    require_root,
+    size_text,
+)
 
 if TYPE_CHECKING:
     from lpreserver.restore.moments import Moment
@@ -102,16 +110,22 @@ def restore(
     place = locate(path)
     destination = destination_for(place.path, to, overwrite=overwrite)
     with _shelf(place, host, moment) as shelf:
-        source, _, left_out = bring_back(shelf, moment, destination)
+        source, _, left_out, is_empty = bring_back(shelf, moment, destination)
     if as_json:
         echo_json({"path": str(destination), "snapshot": source.label, "left_out": left_out})
     else:
         click.echo(
             printable(f"Restored {destination} from {source.label} of {_minute(source.created)}.")
         )
+    if is_empty:
+        hint = "If it was a dataset of its own, use: lpreserver replicate restore"
+        echo_warnings([Problem("That folder is empty in the snapshot.", try_next=hint)])
     finish(
         [
-            Problem(f"The files of {name} are missing from it.", try_next="Restore its folder too.")
+            Problem(
+                f"The files of {name} are missing from it.",
+                try_next="Mount it, and restore it too.",
+            )
             for name in left_out
         ]
     )

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 @at_option
 @click.option("--no-children", is_flag=True, help="Only DATASET itself.")
 @click.option("--no-history", is_flag=True, help="Only the one snapshot.")
+@click.option("--allow-missing", is_flag=True, help="Also if some children lack that snapshot.")
 @dry_run_option
 @json_option
 def restore(
@@ -39,6 +40,7 @@ def restore(
     moment: "Moment | None",
     no_children: bool,
     no_history: bool,
+    allow_missing: bool,
     dry_run: bool,
     as_json: bool,
 ) -> None:
@@ -50,22 +52,29 @@ def restore(
     from lpreserver.replication.targets.connect import connect_plainly
     from lpreserver.restore import tree
     from lpreserver.restore.fetch import Link
+    from lpreserver.restore.state import Incomplete
 
     route = route_that_carries(load_config(), dataset, host)
     require_root()
     with Link(lambda: connect_plainly(route.login)) as link:
-        archive = tree.open_archive(link, route.root, dataset)
-        state = tree.resumed_state(archive, new, moment) or archive.choose(moment)
-        if no_children:
-            state = state._replace(members=state.members[:1], notes=[])
+        archive = tree.open_archive(link, route.root, dataset, with_children=not no_children)
+        # Without a time, newer snapshots are no reason to start again.
+        begun = None if moment else tree.unfinished_point(new)
+        state = archive.carried_on(begun, allow_missing=allow_missing) if begun else None
+        try:
+            state = state or archive.choose(moment, allow_missing=allow_missing)
+        except Incomplete as problem:
+            problem.try_next = "To take what is there, add --allow-missing."
+            raise
         job = tree.as_copy(archive, state, new)._replace(with_history=not no_history)
         size, warnings = tree.check_room(job), [Problem(note) for note in state.notes]
         if not dry_run:
             is_quiet = not sys.stderr.isatty()
-            warnings += tree.restore_copy(job, link, TerminalWatcher(), is_quiet=is_quiet)
-            warnings += tree.mount_copy(new)
+            warnings += tree.restore_copy(job, new, link, TerminalWatcher(), is_quiet=is_quiet)
 
-    datasets = [job.renamed(member.entry.name) for member in state.members]
+    datasets = [
+        job._replace(destination=new).renamed(member.entry.name) for member in state.members
+    ]
     if as_json:
         point = state.point and {"snapshot": state.point.label, "created": state.point.created}
         found = {"dry_run": dry_run, "datasets": datasets, "bytes": size, **(point or {})}

@@ -1,5 +1,6 @@
 """`zpool`: mirrors and replacement disks that boot."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,7 +74,10 @@ def attach(pool: str, disk: str, to: str | None, yes: bool, no_wait: bool, dry_r
         joining = plan.plan_attach(rack, new, to, apply.why_in_use(new))
         _agree(joining, "Make it a mirror of", yes, dry_run)
         leaf, warnings = apply.join(rack, joining, "attach")
-    click.echo(f"Added {disk} ({leaf.name}) to zpool {pool}. Resilver will begin automatically.")
+    if joining.beside:
+        click.echo(
+            f"Added {disk} ({leaf.name}) to zpool {pool}. Resilver will begin automatically."
+        )
     echo_warnings(warnings)
     if not no_wait:
         _wait(pool, leaf)
@@ -94,9 +98,11 @@ def replace(pool: str, named: tuple[str, ...], yes: bool, no_wait: bool, dry_run
         new = rack.whole_disk(named[-1])
         joining = plan.plan_replace(rack, old, new, apply.why_in_use(new))
         _agree(joining, "Put it in the place of", yes, dry_run)
-        leaving = rack.disk_of(joining.beside) if joining.beside else rack.disk_named(old)
+        going = joining.beside or (rack.find(old) if old else None)
+        leaving = rack.disk_of(going) if going else rack.former_member(old)
         leaf, warnings = apply.join(rack, joining, "replace")
-    click.echo(f"Added {named[-1]} ({leaf.name}) to zpool {pool}.")
+    if joining.beside:
+        click.echo(f"Added {named[-1]} ({leaf.name}) to zpool {pool}.")
     if no_wait:
         echo_warnings(warnings)
         click.echo("Run this again after the resilver, to retire the old disk.")
@@ -118,14 +124,13 @@ def detach(pool: str, disk: str, yes: bool) -> None:
     Its data cannot be imported afterwards. To keep a disk as a copy, take it offline.
     """
     with _changing(pool) as rack:
-        left = rack.disk_named(disk)
-        if not rack.find(disk) and rack.esps_on(left):
+        if left := rack.former_member(disk):
             warnings = booting.retire(rack, left)
         else:
             leaf = rack.member(disk)
             plan.check_detachable(rack, leaf)
             plan.check_managed(rack)
-            plan.check_leaving(rack, leaf, booting.bootable_esps(rack))
+            plan.check_leaving(rack, rack.disk_of(leaf), booting.bootable_esps(rack))
             # Another whole copy remains, so scripts need no flag.
             if leaf.is_working and sys.stdin.isatty():
                 confirm(f"{pool} loses its copy on {leaf.name}. Detach it?", yes)
@@ -141,7 +146,7 @@ def offline(pool: str, disk: str) -> None:
     """Stop using DISK for now, so that it can be unplugged."""
     with _changing(pool) as rack:
         leaf = rack.member(disk)
-        plan.check_leaving(rack, leaf, booting.bootable_esps(rack))
+        plan.check_leaving(rack, rack.disk_of(leaf), booting.bootable_esps(rack))
         apply.offline(rack, leaf)
     click.echo(f"{leaf.name} is offline, and can be unplugged.")
 
@@ -165,14 +170,15 @@ def online(pool: str, disk: str, no_wait: bool) -> None:
 @pool_argument
 @json_option
 def list_disks(pool: str, as_json: bool) -> None:
-    """List a pool's disks, with their state and whether each has the boot menu."""
+    """List a pool's disks, with their state and whether each boots, which only root can tell."""
     rack = observe_rack(pool)
+    whole = None if os.geteuid() and rack.system else set(booting.bootable_esps(rack))
     rows = [
         {
             "vdev": top.name if top.children else top.role,
             "disk": disk.path if (disk := rack.disk_of(leaf)) else None,
             "state": "RESILVERING" if leaf.is_behind and leaf.is_working else leaf.state,
-            "boots": bool(rack.esps_on(disk)),
+            "boots": None if whole is None else bool(whole.intersection(rack.esps_on(disk))),
             "device": leaf.name,
             "guid": str(leaf.guid),
             "role": leaf.role,
@@ -188,7 +194,10 @@ def list_disks(pool: str, as_json: bool) -> None:
     form = "{vdev:<10} {disk:<14} {state:<11} {boots:<5} {device}"
     click.echo(form.format(**{key: key.capitalize() for key in rows[0]}))
     for row in rows:
-        shown = {"disk": row["disk"] or "-", "boots": "yes" if row["boots"] else "no"}
+        shown = {
+            "disk": row["disk"] or "-",
+            "boots": "?" if row["boots"] is None else "yes" if row["boots"] else "no",
+        }
         click.echo(printable(form.format(**row | shown)))
     if rack.pool.resilver:
         click.echo(f"Resilvering: {100 * done // max(total, done, 1)}%")

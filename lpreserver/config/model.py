@@ -12,7 +12,7 @@ from zfscore.names import is_within
 FOLDER = Path("/etc/lpreserver")
 FILE = FOLDER / "config.toml"
 FORMAT_VERSION = 1
-# The last part of the name of a dataset in which a restore keeps its work.
+# How the datasets are called, or begin, in which a restore keeps its work.
 SCRATCH = "lpreserver-scratch"
 TRANSPORTS = ("auto", "agent", "plain")
 
@@ -44,7 +44,7 @@ class Scope(NamedTuple):
 
     def covers(self, dataset: str) -> bool:
         inside = is_within(dataset, self.top) if self.recursive else dataset == self.top
-        inside = inside and SCRATCH not in dataset.split("/")
+        inside = inside and f"/{SCRATCH}" not in dataset
         return inside and not any(is_within(dataset, child) for child in self.excluded)
 
 

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from lpreserver.files.shelf import Shelf, Stored
+from lpreserver.files.shelf import Place, Shelf, Stored
 from lpreserver.restore.moments import Moment
+from zfscore import names
 from zfscore.errors import Problem
+from zfscore.listing import list_tree
 from zfscore.shell import LOCAL, attempt, run
 
 # Spelled out, since with --archive alone cp keeps quiet about attributes that it could not copy.
@@ -20,8 +22,9 @@ _COPY = ["cp", "-RPT", "--preserve=mode,ownership,timestamps,links,xattr"]
 class Brought(NamedTuple):
     source: Stored
     destination: Path
-    # The datasets below the path that have no snapshot of that name.
+    # The datasets below the path that are not mounted, or have no snapshot of that name.
     left_out: list[str]
+    is_empty_folder: bool
 
 
 def destination_for(path: Path, to: Path | None, *, overwrite: bool) -> Path:
@@ -48,9 +51,23 @@ def bring_back(shelf: Shelf, moment: Moment | None, destination: Path) -> Brough
                 _make_folder(destination.parent, parts[path].parent)
                 _copy({inner.relative_to(path): copy for inner, copy in parts.items()}, destination)
                 absent = [m.source for m in shelf.place.nested if Path(m.path) not in parts]
-                return Brought(stored, destination, absent)
+                is_folder = stat.S_ISDIR(parts[path].lstat().st_mode)
+                is_empty = is_folder and not any(parts[path].iterdir())
+                absent += _unmounted_below(shelf.place) if is_folder else []
+                return Brought(stored, destination, absent, is_empty)
     where = f"the snapshot {chosen[0].label}" if moment else "any snapshot"
     raise Problem(f"{path} is not in {where}.", try_next="See: lpreserver versions PATH")
+
+
+def _unmounted_below(place: Place) -> list[str]:
+    pool = names.pool_of(place.mount.source)
+    datasets = list_tree([pool], ["mountpoint", "canmount", "mounted"], history=False)
+    return [
+        name
+        for name, dataset in datasets.items()
+        if (dataset.properties.get("canmount"), dataset.properties.get("mounted")) == ("on", "no")
+        and Path(dataset.properties["mountpoint"]).is_relative_to(place.path)
+    ]
 
 
 def _make_folder(folder: Path, model: Path) -> None:

@@ -32,7 +32,7 @@ def replica_shelf(
         locked(scratch, "A restore from a replica"),
         Link(lambda: connect_plainly(route.login)) as link,
     ):
-        archive = tree.open_archive(link, route.root, dataset)
+        archive = tree.open_archive(link, route.root, dataset, with_children=False)
         if not route.login and not is_locked(replica := archive.replica_name()):
             yield Shelf(place, {dataset: replica})
             return
@@ -57,7 +57,6 @@ def _only_the_top(archive: Archive, moment: Moment | None, destination: str) -> 
     state = archive.at(moment.pick(points, archive.backup.root) if moment else points[-1])
     if not state.members or not state.members[0].last:
         raise Problem(f"The replica has no usable record of {state.title}.")
-    state = state._replace(members=state.members[:1])
     return Restoration(archive.backup, state, destination, lambda _: {}, with_history=not moment)
 
 

@@ -8,6 +8,7 @@ from beadm.boot import esp as esps
 from beadm.boot import roster
 from beadm.model import System
 from beadm.session import exclusive
+from lpreserver.mirror.plan import check_leaving
 from lpreserver.mirror.rack import Rack
 from zfscore import disks, partitions
 from zfscore.disks import BlockDevice
@@ -83,6 +84,7 @@ def retire(rack: Rack, disk: BlockDevice | None) -> list[Problem]:
         return swap.resolve() in own or (is_complete and not swap.exists())
 
     with exclusive(rack.system.container.name) as system:
+        check_leaving(rack, disk, roster.bootable(system))
         absent = [uuid for uuid in system.esps if is_complete and not esps.is_present(uuid)]
         stop_swapping(disk)
         _edit_tables(system, lambda tables: tables.drop_swaps(is_gone))

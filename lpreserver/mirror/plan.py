@@ -36,8 +36,8 @@ def check_managed(rack: Rack) -> None:
 def plan_attach(rack: Rack, disk: BlockDevice, to: str | None, in_use: str) -> Joining:
     check_managed(rack)
     if joined := _has_joined(rack, disk):
-        if rack.pool.top_of(joined).kind in ("raidz", "draid"):
-            raise Problem(f"{disk.path} is in {rack.pool.top_of(joined).name} already.")
+        if rack.pool.top_of(joined).kind != "mirror":
+            raise _in_pool_already(rack, disk)
         return Joining(disk, None)
     top, name = _chosen_top(rack, to), rack.pool.name
     if top.kind in ("raidz", "draid"):
@@ -62,8 +62,13 @@ def plan_replace(rack: Rack, old: str | None, disk: BlockDevice, in_use: str) ->
     check_managed(rack)
     if joined := _has_joined(rack, disk):
         leaving, top = rack.find(old) if old else None, rack.pool.top_of(joined)
-        if leaving and leaving != joined and not stand_ins(top, leaving) & {joined.guid}:
-            raise Problem(f"{disk.path} is in {top.name} already.")
+        waiting = [leaving] if leaving else [leaf for leaf in top.leaves() if not leaf.is_working]
+        is_new = joined.is_behind or stand_ins(top, joined)
+        is_set_up = not rack.system or rack.esps_on(disk)
+        if leaving and leaving != joined and joined.guid not in stand_ins(top, leaving):
+            raise _in_pool_already(rack, disk)
+        if waiting and is_set_up and not is_new:
+            raise _in_pool_already(rack, disk)
         return Joining(disk, None)
     failed = [leaf for leaf in rack.pool.leaves() if not leaf.is_working]
     if not old and len(failed) != 1:
@@ -77,6 +82,10 @@ def plan_replace(rack: Rack, old: str | None, disk: BlockDevice, in_use: str) ->
     if any(leaf.role == "spare" for leaf in rack.leaves_on(disk)):
         return Joining(disk, leaving)
     return _erasing(rack, disk, leaving, in_use)
+
+
+def _in_pool_already(rack: Rack, disk: BlockDevice) -> Problem:
+    return Problem(f"{disk.path} is in {rack.pool.name} already.", try_next="Name the new disk.")
 
 
 def stand_ins(group: Vdev, leaf: Vdev) -> set[int]:
@@ -112,6 +121,12 @@ def _chosen_top(rack: Rack, to: str | None) -> Vdev:
 def _erasing(rack: Rack, disk: BlockDevice, beside: Vdev, in_use: str) -> Joining:
     if in_use:
         raise Problem(f"{disk.path} is in use.", f"{in_use[0].upper()}{in_use[1:]}.")
+    is_away = beside.guid not in rack.devices and beside.name.startswith("/dev/mapper/")
+    if is_away or any(device.kind == "crypt" for device in rack.devices.values()):
+        raise Problem(
+            f"{rack.pool.name} is on LUKS, and {disk.path} would hold it unencrypted.",
+            try_next="Prepare the disk with cryptsetup, and use zpool itself.",
+        )
     block, warnings = 1 << beside.ashift, []
     if disk.logical_sector > block:
         raise Problem(
@@ -165,12 +180,12 @@ def _partitions(rack: Rack, disk: BlockDevice, beside: Vdev) -> list[Partition]:
     return [p._replace(size_mib=size) if p.type == disks.ZFS else p for p in found]
 
 
-def check_leaving(rack: Rack, leaf: Vdev, bootable: list[str]) -> None:
+def check_leaving(rack: Rack, disk: BlockDevice | None, bootable: list[str]) -> None:
     """`bootable` has the ESPs that are connected and whole."""
-    own = rack.esps_on(rack.disk_of(leaf))
-    if own and not set(bootable) - set(own):
+    own = rack.esps_on(disk)
+    if disk and own and not set(bootable) - set(own):
         raise Problem(
-            f"{leaf.name} is on the only disk that this machine can boot from.",
+            f"{disk.path} is the only disk that this machine can boot from.",
             try_next="See what the others lack with: beadm doctor",
         )
 

@@ -42,9 +42,12 @@ class Rack(NamedTuple):
         folders = ("/dev", "/dev/disk/by-id", "/dev/disk/by-path", "/dev/disk/by-partuuid")
         return next(filter(None, (_at(Path(f, typed), self.disks) for f in folders)), None)
 
-    def disk_named(self, typed: str | None) -> BlockDevice | None:
+    def former_member(self, typed: str | None) -> BlockDevice | None:
+        """The disk, if it has left the pool but still gets the boot menu."""
         device = self.device(typed) if typed else None
-        return disks.disk_holding(device.path, self.disks) if device else None
+        disk = disks.disk_holding(device.path, self.disks) if device else None
+        has_left = disk and disk.partitions(disks.ZFS) and not self.leaves_on(disk)
+        return disk if has_left and self.esps_on(disk) else None
 
     def whole_disk(self, typed: str) -> BlockDevice:
         device = self.device(typed)

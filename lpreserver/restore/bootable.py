@@ -1,5 +1,9 @@
 """Whether a backup will be enough to start a blank machine."""
 
+from pathlib import Path
+
+from beadm import packages
+from beadm.boot import loader
 from beadm.observe import observe, running_container
 from lpreserver.config.model import Config, Route
 from zfscore import names
@@ -25,4 +29,12 @@ def doubts(config: Config, route: Route) -> list[Problem]:
     if lost := sorted(name for name in vital if not scope.covers(name) or config.is_unwanted(name)):
         cause = "is excluded" if scope.recursive else "is left out while `recursive` is off"
         return [Problem(what, f"{lost[0]} holds the system, and {cause}.")]
+    loaders = [*loader.EFI_PACKAGES, *loader.BIOS_PACKAGES]
+    if missing := sorted(set(loaders) - packages.installed(Path("/"), loaders).keys()):
+        return [
+            Problem(
+                "A restore onto other firmware would need a package mirror.",
+                try_next=f"To have both loaders in the backup: apt install {' '.join(missing)}",
+            )
+        ]
     return []

@@ -5,6 +5,7 @@ that cannot take their place at once, and origins that are not wanted, go into a
 """
 
 from collections.abc import Callable, Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 from lpreserver.config.model import SCRATCH
@@ -41,7 +42,7 @@ class Restoration(NamedTuple):
     destination: str
     # Turns a dataset's recorded properties into those that it gets.
     adapt: Callable[[Entry], Mapping[str, str]] = lambda entry: entry.properties
-    # Without it, each dataset comes back with one snapshot, and no clone as a clone.
+    # Without it, only the chosen snapshots come back, and with `with_origins` those of clones.
     with_history: bool = True
     # Whether origins that are not part of the state come along, for their snapshots.
     with_origins: bool = False
@@ -87,8 +88,12 @@ class _Planner:
 
     def plan(self) -> Plan:
         job = self._job
-        for replica in list(self._lasts):
-            if not self._has_arrived(replica):
+        # Wherever it is: a promotion may have taken the snapshots of an origin that it needed.
+        arrived = {
+            snapshot.guid for dataset in self._here.values() for snapshot in dataset.snapshots
+        }
+        for replica, last in list(self._lasts.items()):
+            if last.guid not in arrived:
                 self._add_origins(replica)
         for member in job.state.members:
             if member.last:
@@ -129,7 +134,7 @@ class _Planner:
 
     def _add_origins(self, replica: str) -> None:
         job = self._job
-        while job.with_history and replica not in self._origins:
+        while (job.with_history or job.with_origins) and replica not in self._origins:
             origin, member = self._history.origin(self._tree[replica]), self._members.get(replica)
             if not origin or (origin.dataset not in self._members and not job.with_origins):
                 return
@@ -183,7 +188,8 @@ class _Planner:
         job, place, last = self._job, self._places[replica], self._lasts[replica]
         member, origin = self._members.get(replica), self._origins.get(replica)
         wanted = [s for s in self._tree[replica].snapshots if s.txg <= last.txg]
-        wanted = wanted if job.with_history else [last]
+        needed = {last, *self._origins.values()}
+        wanted = [s for s in wanted if job.with_history or s in needed]
         present = self._here[place].snapshots if place in self._here else ()
         if present:
             wanted = self._from(present[-1], wanted)
@@ -239,11 +245,16 @@ class _Planner:
         return is_raw
 
     def _size(self, transfer: Transfer) -> int:
-        snapshots = [(self._job.backup.snapshots[s.snapshot.name], s.base) for s in transfer.steps]
-        member = self._members.get(transfer.dataset.name)
-        size = sum(
-            snapshot.written if base else snapshot.referenced for snapshot, base in snapshots
-        )
+        if not transfer.steps:
+            return 0
+        replica, snapshots = self._tree[transfer.dataset.name], self._job.backup.snapshots
+        changes = list(accumulate(snapshots[s.name].written for s in replica.snapshots))
+        changed_by = dict(zip(replica.snapshots, changes, strict=True))
+        size = 0
+        for snapshot, base, _ in transfer.steps:
+            whole = snapshots[snapshot.name].referenced
+            size += min(whole, changed_by[snapshot] - changed_by.get(base, 0)) if base else whole
+        member = self._members.get(replica.name)
         return size * (self._copies(member.entry.name) if member else 1)
 
     def _copies(self, name: str) -> int:

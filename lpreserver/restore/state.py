@@ -16,6 +16,13 @@ from zfscore.model import Dataset, Version
 Reader = Callable[[str], Description | None]
 
 
+_NEAREST = "Each comes from its last snapshot before that, if it has one."
+
+
+class Incomplete(Problem):
+    pass
+
+
 class Member(NamedTuple):
     entry: Entry
     # On the replica. Without one the dataset comes back empty.
@@ -47,8 +54,11 @@ class State(NamedTuple):
 class Archive:
     """The states that a backup holds of the source dataset `top`; by default, of all of it."""
 
-    def __init__(self, backup: Backup, read: Reader, top: str | None = None) -> None:
+    def __init__(
+        self, backup: Backup, read: Reader, top: str | None = None, *, with_children: bool = True
+    ) -> None:
         self.backup, self._read = backup, read
+        self._with_children = with_children
         self._history = History(backup.tree)
         self._recorded = backup.recorded
         carriers = [backup.root, *(snapshot.version.name for snapshot in self._recorded)]
@@ -76,29 +86,41 @@ class Archive:
 
     def points(self) -> list[Snapshot]:
         """Oldest first."""
-        if self._top == self.description.top:
+        if self._top != self.description.top:
+            name = self.replica_name()
+        elif self._recorded or self.description.pool.get("bootfs") not in self._named:
             return self._recorded
-        lineage = reversed(list(self._history.lineage(self.backup.tree[self.replica_name()])))
+        else:
+            # Only its children have schedules, so the system's snapshots mark the times.
+            name = self._named[self.description.pool["bootfs"]].name
+        lineage = reversed(list(self._history.lineage(self.backup.tree[name])))
         return [self.backup.snapshots[version.name] for version in lineage]
 
-    def choose(self, moment: Moment | None) -> State:
-        """The state at `moment`, or else the newest. It is complete."""
-        if not moment:
-            return self._newest()
-        point = moment.pick(self.points(), self.backup.root)
-        state = self.at(point)
-        if state.gaps:
-            whole = next((s for s in self._before(point) if not s.gaps), None)
-            hint = f"The last complete one before it is {whole.title}." if whole else ""
-            raise Problem(f"The backup is not complete {_lack(state)}", try_next=hint)
-        return state
+    def choose(self, moment: Moment | None, *, allow_missing: bool = False) -> State:
+        """The state at `moment`, or else the newest. It is complete unless `allow_missing`."""
+        points = self.points()
+        point = moment.pick(points, self.backup.root) if moment else None
+        state = (
+            self.at(point) if point else self._as_last_run_left_it(points[-1] if points else None)
+        )
+        if not state.gaps:
+            return state
+        if allow_missing and state.members:
+            state.notes.insert(0, f"The backup is not complete {_lack(state)} {_NEAREST}")
+            return state
+        whole = next((earlier for earlier in self._before(point) if not earlier.gaps), None)
+        if whole and not point:
+            whole.notes.insert(0, f"The last replication is not complete {_lack(state)}")
+            return whole
+        other = f"The last complete state before it is {whole.title}." if whole else ""
+        raise Incomplete(f"The backup is not complete {_lack(state)}", other)
 
-    def carried_on(self, guid: int) -> State | None:
+    def carried_on(self, guid: int, *, allow_missing: bool = False) -> State | None:
         """The state with that GUID, if the backup still has all of it."""
-        if (newest := self._newest()).guid == guid:
+        if (newest := self.choose(None, allow_missing=allow_missing)).guid == guid:
             return newest
         states = (self.at(point) for point in self.points() if point.version.guid == guid)
-        return next((state for state in states if not state.gaps), None)
+        return next((state for state in states if allow_missing or not state.gaps), None)
 
     def at(self, point: Snapshot) -> State:
         later = (s for s in self._recorded if s.created >= point.created)
@@ -106,41 +128,62 @@ class Archive:
         description = self._read(carrier.version.name) if carrier else self.description
         if not description:
             return State(self.description, self._top, point, [], ["its restore record"], [])
-        # Earlier records may be from before a restore that gave the source another name.
-        top = description.top + self._top.removeprefix(self.description.top)
+        top, entries = self._entries(description)
         found, gaps, taken = {}, [], set[Version]()
-        entries = [e for e in description.entries if names.is_within(e.name, top)]
         # After a promotion two datasets can lay claim to one snapshot, and the older one had it.
         for entry in sorted(entries, key=lambda entry: entry.created or 0):
             versions = list(self._versions(entry, description, point))
-            last = next((v for v in versions if v.label == point.label), None)
             earlier = [v for v in versions if self._created(v) <= point.created]
-            if not last and entry.unwanted:
-                last = next(iter(earlier), None)
-            elif not last and (earlier or (entry.created or point.created) < point.created):
+            last = next((v for v in versions if v.label == point.label), None)
+            has_existed = earlier or (entry.created or point.created) < point.created
+            if not last and has_existed and not entry.unwanted and entry.newest != 0:
                 gaps.append(entry.name)
+            last = last or next(iter(earlier), None)
             if last and last not in taken:
                 found[entry.guid] = last
                 taken.add(last)
-        if not any(entry.name == top and entry.guid in found for entry in entries):
-            gaps = gaps or [top]
-        return _state(description, top, point, entries, found, gaps)
+        return _state(description, top, point, entries, found, gaps if found else [top])
 
-    def _newest(self) -> State:
-        points = self.points()
-        state = self._as_last_run_left_it(points[-1] if points else None)
-        if not state.gaps:
-            return state
-        for earlier in self._before(None):
-            if not earlier.gaps:
-                earlier.notes.insert(0, f"The last replication is not complete {_lack(state)}")
-                return earlier
-        raise Problem(f"The backup is not complete {_lack(state)}", "Nor is any earlier state.")
+    def _entries(self, description: Description) -> tuple[str, list[Entry]]:
+        """The top's name in that record, which may be from before a rename, and its tree."""
+        top = description.top
+        if self._top != self.description.top:
+            replica = self._named[self._top]
+            own = [e.name for e in description.entries if self._replica(e, description) is replica]
+            if not own:
+                return self._top, [e for e in self._from_stamps() if self._covers(self._top, e)]
+            top = own[-1]
+        # A dataset that was restored has a new GUID, and the record may have it under both.
+        current = {entry.name for entry in description.entries if entry.guid in self._stamped}
+        entries = (
+            e for e in description.entries if e.guid in self._stamped or e.name not in current
+        )
+        return top, [entry for entry in entries if self._covers(top, entry)]
+
+    def _covers(self, top: str, entry: Entry) -> bool:
+        return names.is_within(entry.name, top) if self._with_children else entry.name == top
+
+    def _from_stamps(self) -> Iterator[Entry]:
+        """For datasets that have outlived the last record of them, and so their properties."""
+        for guid, replica in self._stamped.items():
+            name, root = (
+                replica.local.get(stamps.SOURCE_NAME, ""),
+                replica.properties.get("encryptionroot", ""),
+            )
+            is_raw = names.is_within(root, self.backup.root)
+            yield Entry(
+                guid,
+                name,
+                "volume" if replica.is_volume else "filesystem",
+                None,
+                name if is_raw else None,
+                {},
+            )
 
     def _as_last_run_left_it(self, point: Snapshot | None) -> State:
         """Datasets with a schedule of their own are then newer than the top's snapshot."""
         description = self.description
-        entries = [e for e in description.entries if names.is_within(e.name, self._top)]
+        top, entries = self._entries(description)
         if point and (not entries or any(entry.newest is None for entry in entries)):
             return self.at(point)
         found, gaps = {}, []
@@ -149,14 +192,14 @@ class Archive:
             own = replica.snapshots if replica else ()
             if last := next((version for version in own if version.guid == entry.newest), None):
                 found[entry.guid] = last
-            elif entry.newest and not entry.unwanted:
+                continue
+            if entry.newest and not entry.unwanted:
                 gaps.append(entry.name)
-            # The source has lost its snapshots, or takes none any more.
-            elif own:
+            if own:
                 found[entry.guid] = own[-1]
-        tops = [found[e.guid] for e in entries if e.name == self._top and e.guid in found]
+        tops = [found[e.guid] for e in entries if e.name == top and e.guid in found]
         point = self.backup.snapshots[tops[-1].name] if tops else point
-        return _state(description, self._top, point, entries, found, gaps if found else [self._top])
+        return _state(description, top, point, entries, found, gaps if found else [top])
 
     def _before(self, point: Snapshot | None) -> Iterator[State]:
         points = self.points()
@@ -171,8 +214,7 @@ class Archive:
     def _replica(self, entry: Entry, description: Description) -> Dataset | None:
         # A source that has been restored has stamped its replicas with new GUIDs.
         renamed = self.description.top + entry.name.removeprefix(description.top)
-        is_older = self.description.pool.get("guid") != description.pool.get("guid")
-        return self._stamped.get(entry.guid) or (self._named.get(renamed) if is_older else None)
+        return self._stamped.get(entry.guid) or self._named.get(renamed)
 
     def _created(self, version: Version) -> int:
         return self.backup.snapshots[version.name].created

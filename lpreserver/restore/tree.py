@@ -1,19 +1,20 @@
 """Fetching a dataset or a tree from a target into a new dataset on a running machine."""
 
 import os
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 
 from beadm.records import SUITE_PREFIXES
+from lpreserver.config.model import SCRATCH
 from lpreserver.replication.report import Watcher
 from lpreserver.restore import settle
-from lpreserver.restore.backup import Backup, Entry, read_backup, read_description
+from lpreserver.restore.backup import Entry, read_backup, read_description
 from lpreserver.restore.fetch import Link, fetch, survey
-from lpreserver.restore.keys import Keyring, is_locked
-from lpreserver.restore.moments import Moment
+from lpreserver.restore.keys import Keyring
 from lpreserver.restore.plan import Restoration
-from lpreserver.restore.state import Archive, State
+from lpreserver.restore.state import Archive, Reader, State
 from zfscore import libzfs, lzc, names
 from zfscore.errors import Problem
 from zfscore.listing import list_tree, no_such_dataset
@@ -24,39 +25,46 @@ from zfscore.terminal import size_text
 # On the new dataset until it is whole: the GUID of the snapshot that it is being restored to.
 UNFINISHED = "lpreserver:restoring"
 # The original may still be there, and a copy must not take its place or its space.
-_NOT_COPIED = ("mountpoint", "canmount", "sharenfs", "sharesmb", "reservation", "refreservation")
+_NOT_COPIED = ("mountpoint", "sharenfs", "sharesmb", "reservation", "refreservation")
 
 
-def open_archive(link: Link, root: str, top: str | None = None) -> Archive:
+def open_archive(
+    link: Link, root: str, top: str | None = None, *, with_children: bool = True
+) -> Archive:
     backup = read_backup(link.target, root)
     if not backup:
         raise Problem(f"There is no replica {root} on the target.")
-    return archive_of(link, backup, top)
+    return Archive(backup, reader(link), top, with_children=with_children)
 
 
-def archive_of(link: Link, backup: Backup, top: str | None = None) -> Archive:
-    return Archive(backup, cache(lambda carrier: read_description(link.target, carrier)), top)
+def reader(link: Link) -> Reader:
+    return cache(lambda carrier: read_description(link.target, carrier))
 
 
-def _unfinished_point(destination: str) -> str | None:
-    found = list_tree([destination], [UNFINISHED], recursive=False, history=False)
-    return found[destination].local.get(UNFINISHED) if found else None
+def _work_place(destination: str) -> str:
+    """Under this name no schedule takes a snapshot of it, which would end its increments."""
+    if lzc.exists(destination):
+        return destination
+    return f"{names.parent_of(destination)}/{SCRATCH}-{names.leaf_of(destination)}"
 
 
-def resumed_state(archive: Archive, destination: str, moment: Moment | None) -> State | None:
-    """The state that a restore was fetching when it was cut, although newer ones have come."""
-    guid = None if moment else _unfinished_point(destination)
-    return archive.carried_on(int(guid)) if guid and guid.isdecimal() else None
+def unfinished_point(destination: str) -> int | None:
+    """The GUID of the state that a restore was fetching when it was cut."""
+    found = list_tree([_work_place(destination)], [UNFINISHED], recursive=False, history=False)
+    guids = (dataset.local.get(UNFINISHED, "") for dataset in found.values())
+    return next((int(guid) for guid in guids if guid.isdecimal()), None)
 
 
 def as_copy(archive: Archive, state: State, destination: str) -> Restoration:
-    if lzc.exists(destination):
-        if _unfinished_point(destination) != str(state.guid):
+    if not lzc.exists(parent := names.parent_of(destination) or destination):
+        raise no_such_dataset(parent)
+    place = _work_place(destination)
+    if lzc.exists(place) and unfinished_point(destination) != state.guid:
+        if place == destination:
             raise Problem(f"{destination} already exists.", try_next="Name a new dataset.")
-    elif not lzc.exists(names.parent_of(destination) or destination):
-        raise no_such_dataset(names.parent_of(destination) or destination)
-    adapt = partial(_for_copy, state.top, str(state.guid))
-    return Restoration(archive.backup, state, destination, adapt)
+        remedy = f"To give that up: zfs destroy -r {shlex.quote(place)}"
+        raise Problem(f"A restore of another state to {destination} was cut.", try_next=remedy)
+    return Restoration(archive.backup, state, place, partial(_for_copy, state.top, str(state.guid)))
 
 
 def _for_copy(top: str, point: str, entry: Entry) -> Mapping[str, str]:
@@ -77,14 +85,18 @@ def check_room(job: Restoration) -> int:
 
 
 def restore_copy(
-    job: Restoration, link: Link, watcher: Watcher, *, is_quiet: bool
+    job: Restoration, destination: str, link: Link, watcher: Watcher, *, is_quiet: bool
 ) -> list[Problem]:
     """Returns warnings."""
     keyring = Keyring(known_keys(job.state))
-    with locked(f"restore-{job.destination}", f"A restore to {job.destination}"):
+    with locked(f"restore-{destination}", f"A restore to {destination}"):
         places = fetch(job, link, watcher, is_quiet=is_quiet).places
-        warnings = settle.settle(job, places, keyring) + settle.rejoin(job, keyring)
-        run(LOCAL, "zfs", "inherit", UNFINISHED, job.destination)
+        warnings = settle.settle(job, places, keyring)
+        if job.destination != destination:
+            lzc.rename(job.destination, destination)
+        warnings += settle.rejoin(job._replace(destination=destination), keyring)
+        warnings += _mount(destination)
+        run(LOCAL, "zfs", "inherit", UNFINISHED, destination)
     return warnings
 
 
@@ -103,19 +115,21 @@ def known_keys(state: State, root: str = "") -> list[str]:
     ]
 
 
-def mount_copy(destination: str) -> list[Problem]:
-    tree = list_tree([destination], ["type", "mountpoint", "canmount"], history=False)
+def _mount(destination: str) -> Iterator[Problem]:
+    tree = list_tree(
+        [destination], ["mountpoint", "canmount", "mounted", "keystatus"], history=False
+    )
     for name, dataset in tree.items():
-        if is_locked(name):
-            remedy = f"zfs load-key -r {destination}; zfs mount -a"
-            return [
-                Problem(f"{name} is encrypted, and locked.", try_next=f"Open it with: {remedy}")
-            ]
-        place = dataset.properties.get("mountpoint", "")
-        if place.startswith("/") and dataset.properties["canmount"] == "on":
-            # A folder of that name with files in it would be hidden.
-            if Path(place).is_dir() and any(Path(place).iterdir()):
-                return [Problem(f"{name} is not mounted, as {place} holds files.")]
-            if (outcome := attempt(["zfs", "mount", name])).status:
-                return [Problem(f"{name} is not mounted.", outcome.errors)]
-    return []
+        place, canmount, mounted = map(
+            dataset.properties.get, ("mountpoint", "canmount", "mounted")
+        )
+        if not place or not place.startswith("/") or canmount == "off" or mounted == "yes":
+            continue
+        if os.path.ismount(place) or (Path(place).is_dir() and any(Path(place).iterdir())):
+            libzfs.set_properties(name, {"canmount": "noauto"})
+            yield Problem(f"{name} has canmount=noauto, or it would hide the files in {place}.")
+        elif not dataset.is_locked and (outcome := attempt(["zfs", "mount", name])).status:
+            yield Problem(f"{name} is not mounted.", outcome.errors)
+    if any(dataset.is_locked for dataset in tree.values()):
+        remedy = f"Open it with: zfs load-key -r {shlex.quote(destination)}; zfs mount -a"
+        yield Problem(f"{destination} is encrypted, and locked.", try_next=remedy)

@@ -90,7 +90,7 @@ def test_the_wizard_restores_from_a_disc_under_bios(tmp_path):
         answer(desk, ("that is on it", number), ("Key file", ""), ("Password of", "secret"))
         answer(desk, (r"Backup \[1\]", "1"))
         number = number_of(desk, "late")
-        answer(desk, ("Number, or a time", number))
+        answer(desk, ("Number, or a time", number), ("The one to start", ""))
         number = number_of(desk, "system1")
         answer(desk, ("Disks to erase", number), ("Swap", "0"), (r"Shape \[", ""))
         answer(desk, ("Pool name", ""), ("Host name", ""))

@@ -129,7 +129,7 @@ def test_an_encrypted_machine_at_an_earlier_time(tmp_path):
         assert (tmp_path / "system1").stat().st_blocks == 0
         guest.configure(f"ZFS.eli 0 /\nencpass={changed}", "zfsRestoreTime=early")
         assert "WARNING" not in guest.restore().replace("WARNING: line", "")
-    with reborn(tmp_path, "uefi", changed) as desk:
+    with reborn(tmp_path, "bios", changed) as desk:
         assert desk.active() == {"default": "NR"}
         assert desk.sh("zfs list -Hr -o encroot tank/encrypted | sort -u") == "tank/encrypted\n"
         assert (

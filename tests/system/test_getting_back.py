@@ -141,8 +141,10 @@ def test_a_cut_restore_of_an_encrypted_tree_resumes(scene):
         """
         zpool create slow /dev/disk/by-id/virtio-slow; trap 'zpool destroy slow' EXIT
         lpreserver replicate restore $S/e slow/e & run=$!
-        await 'has_arrived slow/e/big 4'; kill -9 $run; wait $run || true
-        [ "$(zfs get -Ho value receive_resume_token slow/e/big)" != - ]
+        big=slow/lpreserver-scratch-e/big
+        await "has_arrived $big 4"; kill -9 $run; wait $run || true
+        [ "$(zfs get -Ho value receive_resume_token $big)" != - ]
+        lpreserver snapshot create slow meanwhile >&2
         lpreserver replicate restore $S/e slow/e >&2
         diff -r /$S/e /slow/e; zfs list -Hro encroot slow/e
         zpool history -i slow | grep -c 'resume receive'

@@ -77,15 +77,21 @@ def test_a_restored_system_waits_for_no_disk_of_the_old_machine(tmp_path):
     (tmp_path / "etc/fstab").write_text(
         f"{kept}/dev/mapper/swap0 none swap nofail\nUUID=1 none swap sw\nUUID=2 /boot/efi vfat\n"
         "/dev/sdb1 /data ext4 noatime 0 2\ntank/old /old zfs\n/dev/zvol/tank/v /v ext4\n"
+        "other/m /m zfs defaults\n"
     )
-    assert list(adapt_tables(tmp_path, lambda name: name.replace("tank", "new"))) == [
+    assert list(
+        adapt_tables(
+            tmp_path, lambda name: name.replace("tank", "new"), lambda name: name.startswith("new/")
+        )
+    ) == [
         "box",
         "/data",
+        "/m",
     ]
     Tables(tmp_path).add_swap("fresh", is_encrypted=True)
     assert (tmp_path / "etc/fstab").read_text() == (
         f"{kept}/dev/sdb1 /data ext4 noatime,nofail 0 2\nnew/old /old zfs\n"
-        "/dev/zvol/new/v /v ext4\n"
+        "/dev/zvol/new/v /v ext4\nother/m /m zfs defaults,nofail\n"
         "/dev/mapper/swap0 none swap nofail 0 0\n"
     )
     crypttab = (tmp_path / "etc/crypttab").read_text()

@@ -40,12 +40,12 @@ class Recorded(Story):
             self.records.setdefault(snapshot.name, record)
         return outcome
 
-    def archive(self, size=1):
+    def archive(self, size=1, top=None):
         snapshots = {
             s.name: Snapshot(s, s.guid, 1, size, s.name in self.records)
             for s in self.there.snapshots()
         }
-        return Archive(Backup(ROOT, 0, self.there.tree(), snapshots), self.records.get)
+        return Archive(Backup(ROOT, 0, self.there.tree(), snapshots), self.records.get, top)
 
 
 def _newest(dataset):
@@ -99,7 +99,9 @@ def test_any_recorded_state_comes_back_whole_however_it_is_cut(chance, full_righ
         state = archive.choose(moment)
         assert {entry.name: last.guid for entry, last in state.members} == expected
         job, pool = (
-            Restoration(archive.backup, state, "new", with_origins=True),
+            Restoration(
+                archive.backup, state, "new", with_origins=True, with_history=chance.random() < 0.7
+            ),
             Listing(story.here.numbers),
         )
         pool.create("new")
@@ -168,3 +170,52 @@ def test_times(typed, expected):
 def test_what_is_no_time(typed):
     with pytest.raises(Problem, match="is not a time"):
         parse_moment(typed, 0)
+
+
+def replicated_with(*children):
+    story = Recorded(full_rights=True)
+    for child in children:
+        story.here.create(f"{TOP}/{child}")
+    label = story.snapshot_all()
+    story.replicate()
+    return story, label
+
+
+def test_a_source_that_was_restored_can_be_restored_from_the_same_point():
+    story, label = replicated_with("home")
+    ((name, before),) = story.records.items()
+    for dataset in list(story.here.values()):
+        story.here[dataset.name] = dataset._replace(guid=next(story.here.numbers))
+    story.records.clear()
+    story.replicate()
+    merged = before._replace(entries=before.entries + story.records[name].entries)
+    for story.records[name] in (before, merged):
+        for moment in (None, Moment(label, None)):
+            state = story.archive().choose(moment)
+            assert [(e.name, last.label) for e, last in state.members] == [
+                (TOP, label),
+                ("tank/home", label),
+            ]
+
+
+def test_a_removed_replica_stands_in_the_way_only_until_that_is_allowed():
+    story, _ = replicated_with("home", "old")
+    del story.there[f"{ROOT}/old"]
+    with pytest.raises(Problem, match="lacks tank/old"):
+        story.archive().choose(None)
+    state = story.archive().choose(None, allow_missing=True)
+    assert [entry.name for entry, _ in state.members] == [TOP, "tank/home"]
+
+
+def test_a_dataset_is_found_before_its_rename_and_after_its_last_record():
+    story, first = replicated_with("before", "gone")
+    story.here.rename("tank/before", "tank/after")
+    del story.here["tank/gone"]
+    story.snapshot_all()
+    story.replicate()
+    state = story.archive(top="tank/after").choose(Moment(first, None))
+    assert [last.name for _, last in state.members] == [f"{ROOT}/after@{first}"]
+
+    story.there.prune(f"{ROOT}@{first}")
+    state = story.archive(top="tank/gone").choose(None)
+    assert [last.name for _, last in state.members] == [f"{ROOT}/gone@{first}"]

@@ -20,13 +20,13 @@ OF_USERS = (
 )
 OF_RESTORES = (
     *("sshHost", "sshUser", "sshPort", "sshKey", "sshPass", "sshHostKey"),
-    *("zfsProps", "zfsRemoteDataset", "zfsRestoreTime"),
+    *("zfsProps", "zfsRemoteDataset", "zfsRestoreTime", "zfsHistory", "zfsAllowMissing"),
 )
 # Beside the disk blocks. All else comes from the backup.
 HEEDED_BY_RESTORES = (
     *OF_RESTORES,
     *("installMode", "installInteractive", "installQuiet", "hostname"),
-    *("zpoolName", "ashift", "zfsForce4k"),
+    *("zpoolName", "beName", "ashift", "zfsForce4k"),
 )
 # Ignoring a misspelling of one of these would cost a question, a mirror, the way in or the
 # right state.

@@ -92,6 +92,8 @@ class Restore:
     password: str = field(default="", repr=False)
     host_key: str = ""
     moment: Moment | None = None
+    with_history: bool = True
+    allow_missing: bool = False
 
 
 @dataclass(frozen=True)

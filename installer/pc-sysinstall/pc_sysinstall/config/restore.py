@@ -9,7 +9,7 @@ from lpreserver.config.model import Login
 from lpreserver.restore.moments import parse_moment
 from pc_sysinstall.config.lines import Value
 from pc_sysinstall.config.model import Restore
-from pc_sysinstall.config.values import Scope
+from pc_sysinstall.config.values import Scope, yes_or_no
 from zfscore.errors import Problem
 
 _PROPERTIES_FILE = ".lp-props-"
@@ -47,6 +47,8 @@ def parse_restore(scope: Scope) -> Restore:
         scope.get("sshPass", str, ""),
         scope.get("sshHostKey", _fingerprint, ""),
         get("zfsRestoreTime", lambda text: parse_moment(text, time.time()), None),
+        scope.get("zfsHistory", yes_or_no, True),
+        scope.get("zfsAllowMissing", yes_or_no, False),
     )
 
 

@@ -12,7 +12,7 @@ from lpreserver.restore.backup import Entry
 from lpreserver.restore.fetch import Link, fetch
 from lpreserver.restore.keys import Keyring, is_locked
 from lpreserver.restore.plan import Restoration, plan_fetch
-from lpreserver.restore.state import Archive, Member, State
+from lpreserver.restore.state import Archive, Incomplete, Member, State
 from pc_sysinstall import preflight, storage
 from pc_sysinstall.config.lines import Remarks
 from pc_sysinstall.config.model import Config, Restore
@@ -92,20 +92,30 @@ def _export_unfinished(pool: str) -> None:
 def _job(
     config: Config, spec: Restore, layout: Layout, link: Link, archive: Archive, remarks: Remarks
 ) -> Job:
-    setting, state, unfinished = setting_of(config, layout), archive.choose(spec.moment), None
+    try:
+        state = archive.choose(spec.moment, allow_missing=spec.allow_missing)
+    except Incomplete as problem:
+        problem.try_next = "To take what is there, set zfsAllowMissing=yes."
+        raise
+    setting, unfinished = setting_of(config, layout), None
     marker = Marker(False, state.guid, setting)
     for found in pools.importable_pools():
         left = read_marker(found.comment) if found.name == config.pool else None
         if left and left.setting == setting and is_laid_out(layout, found.guid):
             # Without a time, newer snapshots are no reason to start again.
-            earlier = state if spec.moment else archive.carried_on(left.guid)
+            earlier = (
+                state
+                if spec.moment
+                else archive.carried_on(left.guid, allow_missing=spec.allow_missing)
+            )
             if earlier and earlier.guid == left.guid:
                 state, marker, unfinished = earlier, left, found.guid
 
     job, pool = plan.restoration(archive.backup, state, config.pool), layout.pools[0]
-    default = plan.default_environment(state)
+    job = job._replace(with_history=spec.with_history)
+    default = plan.default_environment(state, config.environment)
     notes = list(state.notes)
-    if (active := state.description.pool.get("bootfs")) != default.name:
+    if (active := state.description.pool.get("bootfs")) != default.name and not config.environment:
         notes.append(f"{active} is not in the backup at that time, so {default.name} boots.")
     for note in notes:
         remarks.warn(0, note)
@@ -113,7 +123,13 @@ def _job(
     size = plan_fetch(job, {}, {}).size
     if (needed := plan.space_needed(job, size, pool)) > pool.usable_mib * MIB:
         room = size_text(pool.usable_mib * MIB)
-        remarks.error(pool.part.line, f"too small: it holds {room}, and needs {size_text(needed)}")
+        least = plan.space_needed(
+            job, plan_fetch(job._replace(with_history=False), {}, {}).size, pool
+        )
+        less = f"; with zfsHistory=no, {size_text(least)}" * (least < needed)
+        remarks.error(
+            pool.part.line, f"too small: it holds {room}, and needs {size_text(needed)}{less}"
+        )
     known = [path.name.partition(":")[2] for path in _FEATURES.iterdir()]
     options = [*plan.pool_options(job, pool, known), "-o", f"comment={marker}"]
     layout.pools[0] = replace(pool, options=options)

@@ -12,7 +12,7 @@ from lpreserver.restore import access
 from lpreserver.restore.backup import find_backups, read_backup
 from lpreserver.restore.fetch import Link
 from lpreserver.restore.state import Archive
-from lpreserver.restore.tree import archive_of
+from lpreserver.restore.tree import reader
 from pc_sysinstall.config.model import Restore
 from zfscore.errors import Problem
 
@@ -54,4 +54,4 @@ def find_archive(link: Link, dataset: str) -> Archive:
         if not backup:
             others = f"there are: {', '.join(there[:20])}" if there else "nor any other"
             raise Problem(f"There is no backup {dataset}", others)
-    return archive_of(link, backup)
+    return Archive(backup, reader(link))

@@ -32,7 +32,8 @@ def read_marker(comment: str) -> Marker | None:
 def setting_of(config: Config, layout: Layout) -> int:
     """Without the disks' names, which may change with a restart."""
     shape = [word if isinstance(word, str) else word.position for word in layout.pools[0].vdevs]
-    return zlib.crc32(repr((shape, config.hostname, config.ashift)).encode()) & 0xFFFF
+    source = config.restore and (config.restore.dataset, config.restore.with_history)
+    return zlib.crc32(repr((shape, config.hostname, config.ashift, source)).encode()) & 0xFFFF
 
 
 def is_laid_out(layout: Layout, pool_guid: str) -> bool:

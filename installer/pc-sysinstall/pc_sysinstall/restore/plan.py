@@ -41,34 +41,38 @@ def _properties(state: State, destination: str, entry: Entry) -> Mapping[str, st
     return properties
 
 
-def default_environment(state: State) -> Entry:
-    """The one that was active; if that had no snapshot yet, the one that it was cloned from."""
-    present = {entry.name: entry for entry, last in state.members if last}
-    managed = {e.name for e, _ in state.members if records.FORMAT in e.properties}
-    bootable = [
-        entry
-        for name, entry in present.items()
-        if names.parent_of(name) in managed
+def environments(state: State) -> dict[str, Entry]:
+    """Those that could boot, by their dataset."""
+    managed = {entry.name for entry, _ in state.members if records.FORMAT in entry.properties}
+    found = {
+        entry.name: entry
+        for entry, last in state.members
+        if last
+        and names.parent_of(entry.name) in managed
         and entry.properties.get("mountpoint") == "/"
         and not entry.properties.get(records.UNFINISHED)
-    ]
-    if not bootable:
+    }
+    if not found:
         why = "every boot environment is missing" if managed else "beadm did not manage it"
         raise Problem(f"The backup of {state.top} holds no system that can boot", why, _INSTEAD)
+    return found
 
+
+def default_environment(state: State, wanted: str = "") -> Entry:
+    """The one that was active; if that had no snapshot yet, the one that it was cloned from."""
+    bootable = environments(state)
+    by_name = {names.leaf_of(name): entry for name, entry in bootable.items()}
+    if wanted and wanted not in by_name:
+        raise Problem(f"There is no environment '{wanted}'", f"there are: {', '.join(by_name)}")
     origins = {e.name: names.dataset_of(e.origin or "") for e in state.description.entries}
     name = state.description.pool.get("bootfs") or ""
-    while name in origins and present.get(name) not in bootable:
+    while name in origins and name not in bootable:
         name = origins.pop(name)
-    chosen = present[name] if present.get(name) in bootable else max(bootable, key=_last_booted)
-    lost = [name for name in state.description.excluded if names.is_within(name, chosen.name)]
-    lost += [
-        e.name for e, last in state.members if not last and names.is_within(e.name, chosen.name)
-    ]
-    if lost:
-        raise Problem(
-            f"{chosen.name} cannot boot", f"{lost[0]} was left out of the backup", _INSTEAD
-        )
+    chosen = by_name.get(wanted) or bootable.get(name) or max(bootable.values(), key=_last_booted)
+    empty = [entry.name for entry, last in state.members if not last]
+    for lost in (*state.description.excluded, *state.gaps, *empty):
+        if names.is_within(lost, chosen.name):
+            raise Problem(f"{chosen.name} cannot boot", f"the backup lacks {lost}", _INSTEAD)
     return chosen
 
 

@@ -21,7 +21,7 @@ from pc_sysinstall.restore.check import Job
 from pc_sysinstall.restore.tables import adapt_tables
 from pc_sysinstall.system import module_key
 from pc_sysinstall.target import Target
-from zfscore import mount_cache, names
+from zfscore import lzc, mount_cache, names
 from zfscore.errors import Problem
 from zfscore.listing import list_tree
 from zfscore.locks import run_folder
@@ -69,6 +69,10 @@ class Refit:
     def _renamed(self, name: str) -> str:
         """Also for datasets that the backup does not have."""
         job = self._job.restoration
+        # A run that was cut may have moved it a level down already.
+        is_old = any(entry.name == name for entry in job.state.description.entries)
+        if names.is_within(name, job.destination) and not is_old:
+            return name
         if names.is_within(name, job.state.top):
             return job.renamed(name)
         old_pool = names.pool_of(job.state.top)
@@ -77,6 +81,9 @@ class Refit:
             if names.is_within(name, old_pool)
             else name
         )
+
+    def _has(self, dataset: str) -> bool:
+        return names.pool_of(dataset) == self._system.pool and lzc.exists(dataset)
 
     def _warn(self, problems: list[Problem]) -> None:
         for problem in problems:
@@ -114,7 +121,7 @@ class Refit:
     def _write_files(self, target: Target) -> None:
         root, pool = target.root, self._system.pool
         setup.write_hostid(root, self._hostid)
-        for name in adapt_tables(root, self._renamed):
+        for name in adapt_tables(root, self._renamed, self._has):
             self._advice[f"The disk for {name} is not here, so the system boots without it."] = None
         self._made.write_tables(root)
         old_pool = names.pool_of(self._job.restoration.state.top)

@@ -1,5 +1,6 @@
 """Making a restored system's tables agree with its new disks."""
 
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -8,18 +9,21 @@ from zfscore.tables import Fields, Tables, device_path
 _VOLUMES = "/dev/zvol/"
 
 
-def adapt_tables(root: Path, renamed: Callable[[str], str]) -> Iterator[str]:
-    """Yields the mounts whose disks are not here. They stay, but no longer hold up a boot."""
+def adapt_tables(
+    root: Path, renamed: Callable[[str], str], exists: Callable[[str], bool]
+) -> Iterator[str]:
+    """Yields the mounts whose source is not here. They stay, but no longer hold up a boot."""
     tables, absent = Tables(root), []
     tables.drop_swaps(lambda _: True)
 
     def adapted(fields: Fields, source: int, name: int) -> Fields:
         fields, device = list(fields), device_path(fields[source])
-        if fields[source].startswith(_VOLUMES):
-            fields[source] = _VOLUMES + renamed(fields[source].removeprefix(_VOLUMES))
-        elif fields[2:3] == ["zfs"]:
-            fields[source] = renamed(fields[source])
-        elif device and not _is_surely_there(device):
+        is_here = not device or _is_surely_there(device)
+        if fields[source].startswith(_VOLUMES) or fields[2:3] == ["zfs"]:
+            old = fields[source].removeprefix(_VOLUMES)
+            fields[source] = fields[source].removesuffix(old) + renamed(old)
+            is_here = exists(re.sub(r"-part\d+$", "", renamed(old)))
+        if not is_here:
             absent.append(fields[name])
             fields += ["none"] * (3 - len(fields))
             options = fields[3].split(",") if fields[3:] else []

@@ -9,10 +9,10 @@ import click
 from lpreserver.config import values
 from lpreserver.config.model import Login
 from lpreserver.restore import access
-from lpreserver.restore.backup import find_backups
+from lpreserver.restore.backup import Entry, find_backups
 from lpreserver.restore.fetch import Link
-from lpreserver.restore.moments import parse_moment, written
-from lpreserver.restore.state import Archive, State
+from lpreserver.restore.moments import Moment, parse_moment, written
+from lpreserver.restore.state import Archive, Incomplete, State
 from pc_sysinstall.config.model import Restore
 from pc_sysinstall.config.parse import HOSTNAME
 from pc_sysinstall.restore import connection, plan
@@ -30,9 +30,9 @@ def ask_restore() -> Iterator[str]:
     with link:
         archive = _ask_machine(link)
         state, label = _ask_time(archive)
-    default, old_name = plan.default_environment(state), state.description.hostname
     for note in state.notes:
         say(f"  {note}")
+    default, old_name = _ask_environment(state), state.description.hostname
     pool = ask_pool(names.pool_of(state.top))
     passphrase = ""
     if any(entry.encryptionroot for entry, _ in state.members):
@@ -48,7 +48,9 @@ def ask_restore() -> Iterator[str]:
         yield from (f"sshPort={spec.login.port}", f"sshUser={spec.login.user}")
         yield from (f"sshHostKey={spec.host_key}", f"sshKey={spec.key}", f"sshPass={spec.password}")
     yield from (f"zfsRemoteDataset={archive.backup.root}", f"zfsRestoreTime={label}")
-    yield f"hostname={hostname}"
+    yield from (f"hostname={hostname}", f"beName={names.leaf_of(default.name)}")
+    if state.gaps:
+        yield "zfsAllowMissing=yes"
     yield from pool.lines(passphrase=passphrase)
 
 
@@ -101,9 +103,28 @@ def _ask_time(archive: Archive) -> tuple[State, str]:
     def chosen(typed: str) -> tuple[State, str]:
         if typed.isdecimal():
             if not (number := position(typed, len(shown) + 1)):
-                return archive.choose(None), ""
+                return _state_at(archive, None), ""
             typed = shown[number - 1].label
-        state = archive.choose(parse_moment(typed, time.time()))
+        state = _state_at(archive, parse_moment(typed, time.time()))
         return state, state.point.label if state.point else ""
 
     return ask("Number, or a time such as 2027-03-31 14:30", chosen, "1")
+
+
+def _state_at(archive: Archive, moment: Moment | None) -> State:
+    try:
+        return archive.choose(moment)
+    except Incomplete as problem:
+        say(f"  {problem}")
+        if not click.confirm("Take what is there"):
+            raise ValueError("Choose another time.") from None
+        return archive.choose(moment, allow_missing=True)
+
+
+def _ask_environment(state: State) -> Entry:
+    active = plan.default_environment(state)
+    found = sorted(plan.environments(state).values(), key=lambda entry: entry is not active)
+    if len(found) == 1:
+        return active
+    heading("Boot environment")
+    return found[choose("The one to start", [names.leaf_of(entry.name) for entry in found])]
