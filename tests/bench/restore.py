@@ -34,7 +34,7 @@ def pipe(label):
 
 
 def back_up(small, snapshots, chance):
-    datasets = [f"tank/data/{number}" for number in range(small)]
+    datasets = [f"tank/data/d{number}" for number in range(small)]
     sh(
         f"""
         for pool in $(zpool list -Ho name); do zpool destroy $pool; done; rm -rf /etc/lpreserver
