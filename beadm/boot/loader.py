@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from beadm import packages
-from beadm.boot import script
+from beadm.boot import handover, script
 from beadm.boot.esp import Esp
 from zfscore import disks
 from zfscore.disks import BlockDevice
@@ -26,8 +26,6 @@ STOCK_GRUB_INSTALL = "/usr/sbin/grub-install.distrib"
 _MANIFEST = f"{script.HOME}/loader.json"
 _PREVIOUS = f"{script.EFI_LOADER}-previous"
 _REMOVABLE = "EFI/BOOT"
-# As boot code, `int 0x18` tells the BIOS to try its next device.
-_NEXT_DISK = b"\xcd\x18\xeb\xfe".ljust(440, b"\0")
 # In the order of writing: a new shim may refuse the old GRUB, but not the other way round.
 _EFI_FILES = {
     "hashsum.mod": Path("/usr/lib/grub/x86_64-efi/hashsum.mod"),
@@ -104,7 +102,7 @@ class Loader:
         """Firmware then passes over this disk. Other systems' files stay."""
         if self._bios_disk and self._bios_is_whole(self._bios_disk):
             with open(self._bios_disk.path, "r+b") as device:
-                device.write(_NEXT_DISK)
+                device.write(handover.BOOT_CODE)
                 os.fsync(device.fileno())
         folders = [script.EFI_LOADER, _PREVIOUS, script.HOME]
         if self._esp.read(f"{_REMOVABLE}/grub.cfg").startswith(script.NOTICE.encode()):
