@@ -1,6 +1,6 @@
 BIN := .venv/bin
 ISO_PACKAGES := debian-archive-keyring gpg mmdebstrap mtools squashfs-tools xorriso
-LAB_PACKAGES := $(ISO_PACKAGES) e2fsprogs git openssh-client ovmf qemu-system-x86 qemu-utils
+LAB_PACKAGES := $(ISO_PACKAGES) e2fsprogs git openssh-client ovmf patch qemu-system-x86 qemu-utils
 # Each pytest worker has its own guest.
 IN_GUESTS := $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
@@ -8,6 +8,7 @@ IN_GUESTS := $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 test: setup check
 	$(IN_GUESTS) tests/system -m 'not full and not two_machines'
+	$(IN_GUESTS) tests/patched -m 'not full'
 	$(IN_GUESTS) tests/boot -m 'not full'
 
 check: .venv/ready
@@ -21,6 +22,8 @@ test-full: setup check
 	$(IN_GUESTS) tests/system -m 'not two_machines'
 	$(BIN)/pytest tests/system -m two_machines
 	$(IN_GUESTS) tests/boot
+	LAB_ZFS=patched $(IN_GUESTS) tests/system -m 'not full and not two_machines'
+	for zfs in patched debug 2.4; do LAB_ZFS=$$zfs $(IN_GUESTS) tests/patched || exit; done
 
 demo:
 	tests/lab/run tests/demo/replication.sh

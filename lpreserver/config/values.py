@@ -8,6 +8,7 @@ from lpreserver.config.model import TRANSPORTS, RemoteKeep
 from lpreserver.timing import BadSchedule
 from zfscore import names
 from zfscore.errors import Problem
+from zfscore.units import parse_size
 
 MAX_KEEP = 1_000_000
 _SWITCH = dict.fromkeys(["on", "yes", "true"], True) | dict.fromkeys(["off", "no", "false"], False)
@@ -95,8 +96,7 @@ def rate(value: object) -> int | None:
     word = text(value).upper()
     if word in ("0", "OFF"):
         return None
-    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(?:([KMG])I?)?B?(?:/S)?", word)
-    speed = int(float(match[1]) * 1024 ** " KMG".index(match[2] or " ")) if match else 0
+    speed = parse_size(word.removesuffix("/S")) or 0
     if speed < 1024:
         raise Problem(
             f"{value!r:.80} is not a bandwidth limit.",

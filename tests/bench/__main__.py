@@ -1,4 +1,4 @@
-"""`make bench [environments | restore | ARGUMENTS OF replication.py]`, each in a fresh guest."""
+"""`make bench [PART [ARGUMENTS OF ITS SCRIPT]]`, each part in a fresh guest."""
 
 import shlex
 import subprocess
@@ -8,22 +8,30 @@ from pathlib import Path
 from tests.boot.desk import booted
 from tests.lab.guest import Guest
 
+MACHINES = {
+    "replication": Guest,
+    "restore": Guest,
+    "environments": booted,
+    "throttle": lambda: Guest(module="patched"),
+    "blocks": lambda: Guest(module="patched", disk_limit="throttling.iops-total=100"),
+}
 
-def run_in(machine, script, arguments=()):
-    print(f"{script}: {'KVM' if machine.accelerated else 'software emulation'}", flush=True)
-    machine.put(Path(__file__).parent / script, f"/root/{script}")
-    if status := subprocess.call(machine.ssh("-n", shlex.join(["python3", script, *arguments]))):
-        sys.exit(status)
+
+def run(part, arguments):
+    with MACHINES[part]() as machine:
+        print(f"{part}: {'KVM' if machine.accelerated else 'software emulation'}", flush=True)
+        for script in Path(__file__).parent.glob("[!_]*.py"):
+            machine.put(script, f"/root/{script.name}")
+        command = shlex.join(["python3", f"{part}.py", *arguments])
+        if status := subprocess.call(machine.ssh("-n", command)):
+            sys.exit(status)
 
 
-arguments = sys.argv[1:]
-if arguments not in (["environments"], ["restore"]):
-    with Guest() as guest:
-        run_in(guest, "replication.py", arguments)
-if arguments in ([], ["restore"]):
-    with Guest() as guest:
-        guest.put(Path(__file__).parent / "replication.py", "/root/replication.py")
-        run_in(guest, "restore.py")
-if arguments in ([], ["environments"]):
-    with booted() as system:
-        run_in(system, "environments.py")
+words = sys.argv[1:]
+if not words:
+    for name in MACHINES:
+        run(name, [])
+elif words[0] in MACHINES:
+    run(words[0], words[1:])
+else:
+    run("replication", words)

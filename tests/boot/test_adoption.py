@@ -3,10 +3,11 @@
 import pytest
 
 from tests.boot.desk import COUNTDOWN, Desk
-from tests.boot.recovery import unlock
+from tests.boot.recovery import PASSPHRASES, blank, reborn, rescue, unlock
 from tests.boot.test_disks import both_firmwares
 from tests.boot.test_trials import assert_falls_back
 from tests.lab.installed import installed
+from tests.lab.machine import drive
 
 pytestmark = [pytest.mark.full, pytest.mark.usefixtures("own_machine")]
 STATE = "zfs list -H -t all -o name,canmount; cat /etc/fstab; find /boot /etc/kernel -type f | sort"
@@ -58,14 +59,17 @@ def test_a_system_from_the_openzfs_guide(firmware):
         assert desk.active() == {"debian": "NR"}
 
 
-def test_b13_a_system_made_for_zfsbootmenu():
+def start_like_zfsbootmenu(desk):
     old_loader = r"\EFI\ZBM\VMLINUZ.EFI initrd=\EFI\ZBM\initrd root=zfs:AUTO"
-    old_loader += " console=ttyS0 net.ifnames=0 mitigations=off"
+    start_from_shell(desk, f"{old_loader} console=ttyS0 net.ifnames=0 mitigations=off")
+    unlock(desk)
+    desk.await_system()
+    desk.install_checkout()
+
+
+def test_b13_a_system_made_for_zfsbootmenu():
     with Desk(installed("zfsbootmenu")) as desk:
-        start_from_shell(desk, old_loader)
-        unlock(desk)
-        desk.await_system()
-        desk.install_checkout()
+        start_like_zfsbootmenu(desk)
         before = desk.sh(f"zfs set keylocation=file:///etc/zfs/zroot.key zroot; {STATE}")
         refusal = desk.refused("beadm init --yes")
         assert "the key /etc/zfs/zroot.key in its initrd" in refusal
@@ -92,3 +96,39 @@ def test_b13_a_system_made_for_zfsbootmenu():
         assert desk.sh("efibootmgr | sed -n 's/^BootOrder: //p'")[:4] in desk.sh(
             "efibootmgr | grep Lifeboat"
         )
+
+
+def test_an_encrypted_top_dataset_is_restored_one_level_down(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.mkdir()
+    new.mkdir()
+    blank(old / "backup")
+    with Desk(installed("zfsbootmenu")) as desk:
+        desk.options = drive("backup", old / "backup", "raw")
+        start_like_zfsbootmenu(desk)
+        desk.sh(
+            """
+            rm /etc/zfs/zroot.key; update-initramfs -c -k all; beadm init --yes
+            lpreserver() { python3 -m lpreserver "$@"; }
+            zpool create -m none backup /dev/disk/by-id/virtio-backup; echo mine > /home/file
+            lpreserver replicate add --local zroot backup manual --name old
+            lpreserver snapshot create zroot last; lpreserver replicate run; zpool export backup
+            """
+        )
+    with rescue(old, new, 1) as guest:
+        place = ["sshHost=local", "zfsRemoteDataset=backup/old", "zfsProps=.lp-props-old"]
+        guest.configure(f"ZFS.eli 0 /\nencpass={PASSPHRASES[0]}", *place)
+        guest.restore()
+    with reborn(new, "uefi", PASSPHRASES[0]) as desk:
+        assert desk.sh("findmnt -no source /; cat /home/file").split() == [
+            "tank/encrypted/ROOT/debian",
+            "mine",
+        ]
+        assert desk.sh("zfs list -Hr -o encroot tank/encrypted | sort -u") == "tank/encrypted\n"
+        assert desk.sh("beadm doctor; systemctl --failed --quiet").endswith("no problems\n")
+        again = "snapshot create tank/encrypted again", "replicate run"
+        desk.sh("; ".join(f"python3 -m lpreserver {command}" for command in again))
+        assert desk.sh("zfs list -Ht snapshot -o name backup/old/home").split() == [
+            "backup/old/home@last",
+            "backup/old/home@again",
+        ]

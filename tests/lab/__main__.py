@@ -15,6 +15,7 @@ def main():
     parser = argparse.ArgumentParser(prog="tests/lab/run", description=__doc__)
     parser.add_argument("scripts", nargs="*", type=Path, metavar="SCRIPT")
     parser.add_argument("--system", action="store_true", help="boot a system made by pc-sysinstall")
+    parser.add_argument("--patched", action="store_true", help="with the write-throttle patch")
     arguments = parser.parse_args()
     scripts = arguments.scripts
     for script in scripts:
@@ -23,10 +24,15 @@ def main():
     for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
-    with System(installed("plain")) if arguments.system else Guest() as guest:
+    module = "patched" if arguments.patched else None
+    with System(installed("plain")) if arguments.system else Guest(module=module) as guest:
         if arguments.system:
             guest.boot()
             guest.install_checkout()
+        if arguments.system and module:
+            guest.lend_build(module)
+            guest.run("zfs-throttle install --no-environment")
+            guest.reboot()
         if not scripts:
             return subprocess.call(guest.ssh())
         for number, script in enumerate(scripts):

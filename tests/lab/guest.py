@@ -1,5 +1,8 @@
 """A guest with real OpenZFS and an ext4 root, whose kernel QEMU starts directly."""
 
+import os
+
+from tests.lab.image import module_image
 from tests.lab.machine import BOOT_SECONDS, Machine, build_wheel, drive, overlay
 
 # A kernel that has crashed or locked up ends QEMU, rather than leaving a test to wait.
@@ -16,12 +19,16 @@ class GuestCrashed(Exception):
 class Guest(Machine):
     """A fresh machine with the checkout installed."""
 
-    def __init__(self, *qemu_options):
+    def __init__(self, *qemu_options, module=None, disk_limit=None):
+        """`disk_limit` is a throttling option of QEMU's, for the scratch disks."""
         super().__init__()
+        if disk_limit:
+            self._scratch = dict.fromkeys(self._scratch, f",{disk_limit}")
+        self._disk = module_image(module or os.environ.get("LAB_ZFS", "stock")) / "disk"
         self._options = qemu_options
 
     def _set_up(self):
-        overlay(self._image / "disk", "raw", self.folder / "root")
+        overlay(self._disk, "raw", self.folder / "root")
         self.power_on()
         self.wheel = build_wheel(self.folder)
         self._await_login()

@@ -13,6 +13,8 @@ INSTALLER = "installer/pc-sysinstall/pc_sysinstall"
 RECIPE = Path(__file__).parent / "recipe"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "zfs-lifeboat"
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
+# All but the first have the write-throttle patch.
+MODULES = ("stock", "patched", "debug", "2.4")
 PROGRAMS = ["bzfs"]
 # What pip needs to install this project in a guest, which has no network.
 WHEELS = ["click", "lz4", "setuptools", "tomlkit", "tqdm"]
@@ -23,6 +25,21 @@ def guest_image():
     base = cached("base", _text("base.sh"), _build_base)
     recipe = f"{base.name} {PROGRAMS} {WHEELS} {_text('tree.sh')} {_text('guest.sh')}"
     return cached("guest", recipe, lambda out, log: _build_guest(base, out, log))
+
+
+def module_image(kind):
+    """The folder with the guest's `disk` for the zfs module `kind`, one of MODULES."""
+    assert kind in MODULES
+    if kind == "stock":
+        return guest_image()
+    earlier = module_image("patched" if kind == "2.4" else "stock")
+    shaping = ("patches/1-module.patch", "zfs_throttle/dkms-hook", "zfs_throttle/dkms.py")
+    code = [(CHECKOUT / "zfs-throttle" / name).read_bytes() for name in shaping]
+    return cached(
+        f"zfs-{kind}",
+        f"{earlier.name} {_text('module.sh')} {code}",
+        lambda out, log: _change_tree("module.sh", earlier, out, log, CHECKOUT, kind),
+    )
 
 
 def archive_image():
@@ -52,7 +69,7 @@ def medium_image():
         _run(log, *AS_ROOT, "unshare", "--mount", CHECKOUT / "installer/iso/build", *arguments)
         (out / "debian.tar").unlink()
 
-    code = code_in("installer", "beadm", "grub-theme", "lpreserver", "zfscore")
+    code = code_in("installer", "beadm", "grub-theme", "lpreserver", "zfs-throttle", "zfscore")
     return cached("medium", f"{archive.name} {code}", build)
 
 

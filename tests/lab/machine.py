@@ -30,6 +30,7 @@ class Machine:
     def __init__(self):
         self._image = guest_image()
         self._qemu = self._login = None
+        self._scratch = SCRATCH_DISKS
         self.accelerated = _kvm_works(self._image)
 
     def __enter__(self):
@@ -100,7 +101,7 @@ class Machine:
         command = [*QEMU, *(ACCELERATED if self.accelerated else EMULATED), *self._hardware()]
         command += ["-nic", f"user,id=cable,model=virtio-net-pci,restrict=on,{forward}"]
         command += ["-device", "virtio-rng-pci"]
-        for name, extra in SCRATCH_DISKS.items():
+        for name, extra in self._scratch.items():
             command += drive(name, self.folder / name, f"raw{extra}")
         self._qemu = _start([*command, *self._extras()])
 

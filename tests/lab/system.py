@@ -7,6 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from tests.lab.image import module_image
 from tests.lab.machine import BOOT_SECONDS, Machine, build_wheel, drive
 
 _OVMF = Path("/usr/share/OVMF")
@@ -112,6 +113,11 @@ class System(Machine):
         self.put(build_wheel(self.folder), "/run/suite.whl")
         self.run("python3 -m zipfile --extract /run/suite.whl /usr/local/lib/lifeboat")
         self.run("python3 -m compileall -q /usr/local/lib/lifeboat; sync")
+
+    def lend_build(self, kind):
+        """Gives DKMS a module that the host has built; compiling here would take an hour."""
+        self.put(module_image(kind) / "built.tar", "/run/built.tar")
+        self.run("tar --extract --file /run/built.tar --directory /")
 
     def expect(self, pattern, seconds=BOOT_SECONDS):
         """Waits for new text on the serial console, and returns all that came before it."""

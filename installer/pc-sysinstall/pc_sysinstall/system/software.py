@@ -23,7 +23,15 @@ _FOR_HARDWARE = (
 # It takes over /etc/resolv.conf, so it comes after all downloads.
 _RESOLVER = "systemd-resolved"
 _DISTRIBUTION = "zfs-lifeboat"
-_PACKAGES = ("zfscore", "beadm", "beadm_theme", "lpreserver", "pc_sysinstall")
+_PACKAGES = (
+    "zfscore",
+    "beadm",
+    "beadm_theme",
+    "lpreserver",
+    "pc_sysinstall",
+    "zfs_throttle",
+    "zfs_throttle_patches",
+)
 # Outside Python's own folders, so that it survives an upgrade to the next Python.
 _HOME = "usr/local/lib/lifeboat"
 _RESTORE_CRON_FILE = """\

@@ -1,0 +1,1 @@
+"""A write throttle that stays smooth with large blocks."""

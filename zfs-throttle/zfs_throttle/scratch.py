@@ -1,0 +1,57 @@
+"""A dataset to measure on, which is gone afterwards."""
+
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from zfscore.errors import Problem
+from zfscore.listing import list_tree, no_such_dataset
+from zfscore.locks import locked
+from zfscore.shell import LOCAL, options, run
+from zfscore.terminal import size_text
+
+_MARK = "zfs-throttle:scratch"
+# What is written must reach the disks whole, and by the usual way.
+_PROPERTIES = {_MARK: "1", "compression": "off", "dedup": "off", "copies": "1", "sync": "standard"}
+
+
+def room_in(pool: str) -> int:
+    """Half of the free space, so that a measurement never fills the pool."""
+    tree = list_tree([pool], ["available"], recursive=False, history=False)
+    if pool not in tree:
+        raise no_such_dataset(pool)
+    return int(tree[pool].properties["available"]) // 2
+
+
+@contextmanager
+def scratch(pool: str, record_sizes: Mapping[str, int], needs: int) -> Iterator[Path]:
+    """Gives a folder that has a dataset for each name."""
+    top = f"{pool}/zfs-throttle-scratch"
+    # The clean-up, and that of the parameters, must run however this is asked to end.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with locked("zfs-throttle", "zfs-throttle"), tempfile.TemporaryDirectory(dir="/run") as folder:
+        _remove(top)
+        if needs > (room := room_in(pool)):
+            raise Problem(
+                f"{pool} is too full to measure on.",
+                f"That writes {size_text(needs)}, and may use {size_text(room)}: half of the rest.",
+            )
+        mounting = {"mountpoint": folder, "canmount": "off", "readonly": "off"}
+        run(LOCAL, "zfs", "create", *options("-o", _PROPERTIES | mounting), top)
+        try:
+            for name, size in record_sizes.items():
+                run(LOCAL, "zfs", "create", "-o", f"recordsize={size}", f"{top}/{name}")
+            # A pool that was imported with an altroot puts that in front.
+            yield Path(run(LOCAL, "zfs", "list", "-Ho", "mountpoint", top).removesuffix("\n"))
+        finally:
+            _remove(top)
+
+
+def _remove(top: str) -> None:
+    if found := list_tree([top], [_MARK], recursive=False, history=False):
+        if _MARK not in found[top].local:
+            raise Problem(f"{top} exists, and is not from zfs-throttle.", try_next="Rename it.")
+        run(LOCAL, "zfs", "destroy", "-r", top)
