@@ -14,13 +14,16 @@ from zfs_throttle.parameters import DEFAULT_UNIT, DIRTY_MAX, LOG_MAX, SCALE, STA
 
 KIB, MIB = 1 << 10, 1 << 20
 RANDOM = {"rw": "randwrite"}
+VOLUME = {"folder": "/dev/zvol/slow", "filename": "volume", "direct": 1}
 MODES = {
     "stock": {UNIT: 0},
     "patched": {UNIT: DEFAULT_UNIT},
-    "stock, scale 6,250,000": {UNIT: 0, SCALE: 6_250_000},
     "stock, scale 50,000,000": {UNIT: 0, SCALE: 50_000_000},
+    "stock, scale 6,250,000": {UNIT: 0, SCALE: 6_250_000},
     "no delay": {UNIT: 0, START_PERCENT: 100},
 }
+# For 16 MiB even the longest delay is too short, so one larger scale stands for all.
+MODES_TRIED = {"1M": 5, "16M": 3}
 
 
 def large(count=4, block=MIB, folder="/slow/1M", **options):
@@ -61,11 +64,15 @@ OTHERS = {
     "large": ("only large writes", [large()]),
     "small": ("only small writes", [small(4)]),
     "both": ("both kinds saturate", [large(), small(4)]),
-    "partial": ("4 KiB into 128 KiB records", [small(4, "/slow/128K")]),
+    "partial": ("4 KiB into 128 KiB records", [large(), small(1, "/slow/128K", rate_iops=50)]),
+    "sizes": (
+        "1 MiB (small) beside 16 MiB",
+        [large(1, 16 * MIB, "/slow/16M"), large(2)._replace(name="small")],
+    ),
     "sync": ("synchronous writes", [large(sync=1), small(1, sync=1)]),
     "volume": (
         "a volume",
-        [large(folder="/dev/zvol/slow", filename="volume", direct=1, offset_increment="1g")],
+        [large(offset="1g", offset_increment="1g", **VOLUME), small(1, rate_iops=50, **VOLUME)],
     ),
     "receive": ("zfs receive", receive),
     "fast": ("an unthrottled disk", [large(folder="/fast/1M"), small(1, "/fast/4K", rate_iops=50)]),
@@ -80,7 +87,7 @@ def prepare():
         zpool create -f -O compression=off fast /dev/disk/by-id/virtio-scratch1
         for size in 4K 128K 1M 16M; do zfs create -o recordsize=$size slow/$size; done
         for size in 4K 1M; do zfs create -o recordsize=$size fast/$size; done
-        zfs create -s -V 5G slow/volume; udevadm settle
+        zfs create -s -V 6G slow/volume; udevadm settle
         """
     )
     parameters.write({DIRTY_MAX: 128 * MIB, LOG_MAX: 256 * MIB})
@@ -113,6 +120,7 @@ def compare(title, work, modes, rounds, ramp, seconds):
         for mode in modes[:: -1 if turn % 2 else 1]:
             for kind, result in run(work, mode, ramp, seconds).items():
                 taken[mode][kind].append(result)
+    base = None
     for mode in modes:
         kinds = taken[mode]
         total = statistics.median(
@@ -120,7 +128,8 @@ def compare(title, work, modes, rounds, ramp, seconds):
             for results in zip(*kinds.values(), strict=True)
         )
         both = "| ".join(cells(kinds.get(kind)) for kind in ("small", "large"))
-        print(f"| {title} | {mode} | {both}| {total:.2f} |", flush=True)
+        base = base or total
+        print(f"| {title} | {mode} | {both}| {total:.2f} | {total / base:.0%} |", flush=True)
     sh("zpool sync")
 
 
@@ -128,16 +137,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(MIXED | OTHERS))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--defaults", action="store_true", help="only stock and patched")
     arguments = parser.parse_args()
     cases = arguments.cases or [*MIXED, *OTHERS]
     prepare()
     if "receive" in cases:
         make_stream()
     print("| Workload | Throttle | Small p99, ms | Range | MiB/s | Large p99, ms | Range ", end="")
-    print("| MiB/s | Total MiB/s |\n" + "|---" * 9 + "|")
+    print("| MiB/s | Total MiB/s | Of stock |\n" + "|---" * 10 + "|")
     for case in cases:
-        modes = [*MODES] if case in MIXED and not arguments.defaults else ["stock", "patched"]
+        modes = [*MODES][: MODES_TRIED.get(case, 2)]
         times = (15, 30) if case in MIXED else (5, 20)
         compare(*(MIXED | OTHERS)[case], modes, arguments.rounds, *times)
 

@@ -52,6 +52,20 @@ def test_large_blocks_stop_everyone_only_without_the_patch(rig, unit, reaches_th
     assert (stops[0] != stops[1]) == reaches_the_limit
 
 
+def test_a_small_write_overtakes_a_large_one(rig):
+    """By the order in which they end, not by the clock."""
+    order = rig.run(
+        f"""{HELPERS}
+        echo $((64 << 20)) > {PARAMETERS}/zfs_dirty_data_max
+        saturate; zfs set recordsize=16M slow/large
+        (dd if=/dev/zero of=/slow/large/huge bs=16M count=1 status=none; echo large) & large=$!
+        until grep -qs dmu_tx_wait /proc/$(pgrep -P $large)/stack; do kill -0 $large; done
+        dd if=/dev/zero of=/slow/small/file bs=4K count=10 status=none; echo small; wait $large
+        """
+    )
+    assert order == "small\nlarge\n"
+
+
 def test_status_says_who_pays(rig):
     printed = rig.run(
         f"""{HELPERS}
@@ -61,9 +75,11 @@ def test_status_says_who_pays(rig):
     )
     line, _, text = printed.partition("\n")
     report = json.loads(line)
-    assert report["delay_from_bytes"] < report["dirty_bytes"] < 1.2 * report["dirty_max_bytes"]
-    assert report["delay_ns"]["1048576"] > 8 * report["delay_ns"]["4096"] > 0
-    assert report["pools"]["slow"]["large"]["per_second"] > 0
+    slow = report["pools"]["slow"]
+    assert report["delay_from_bytes"] < slow["dirty_bytes"] < report["dirty_max_bytes"]
+    assert slow["delay_ns"]["1048576"] > 8 * slow["delay_ns"]["4096"] > 0
+    assert slow["large"]["per_second"] > 0
+    assert report["pools"].keys() == {"slow"}
     assert list(report["pools"]["slow"]["bytes_per_second"]) == ["slow/large"]
     assert [name.split()[0] for name in report["waiting"]] == ["dd"]
     assert "Module   patched" in text

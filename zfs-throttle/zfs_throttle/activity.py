@@ -19,6 +19,8 @@ class Waits(NamedTuple):
 
 class PoolActivity(NamedTuple):
     name: str
+    # Only the patch publishes it, and only while it delays.
+    dirty: int | None
     waits_per_second: float
     # Half of the waits, and 99% of them, were no longer than this: a power of two nanoseconds.
     median_wait: int | None
@@ -30,8 +32,8 @@ class PoolActivity(NamedTuple):
 
 
 class Activity(NamedTuple):
-    # Data that has no place on disk yet, in all pools. ZFS does not publish a pool's own figure.
-    dirty: int
+    # Data that has no place on disk yet, in all pools. Blocks in flight can count twice.
+    dirty_estimate: int
     stops_per_second: float
     log_delays_per_second: float
     pools: list[PoolActivity]
@@ -61,7 +63,7 @@ def observe(pool: str | None, seconds: float) -> Activity:
         int(_read(_KSTATS / "arcstats")["anon_size"]),
         rates["", "dmu_tx"]["dmu_tx_dirty_over_max"],
         rates["", "dmu_tx"]["dmu_tx_wrlog_delay"],
-        [_pool_activity(name, rates) for name in pools],
+        [_pool_activity(name, rates, after[name, "iostats"]) for name in pools],
         {process: seen / look for process, seen in waiting.most_common()},
     )
 
@@ -70,7 +72,9 @@ def imported_pools() -> list[str]:
     return sorted(file.parent.name for file in _KSTATS.glob("[!$]*/state"))
 
 
-def _pool_activity(name: str, rates: Mapping[tuple[str, str], dict[str, float]]) -> PoolActivity:
+def _pool_activity(
+    name: str, rates: Mapping[tuple[str, str], dict[str, float]], latest: dict[str, int]
+) -> PoolActivity:
     histogram = {int(key.split()[0]): n for key, n in rates[name, "dmu_tx_assign"].items()}
     total, stats = sum(histogram.values()), rates[name, "iostats"]
 
@@ -85,7 +89,9 @@ def _pool_activity(name: str, rates: Mapping[tuple[str, str], dict[str, float]])
     }
     written = sorted(rates[name, "written"].items(), key=lambda pair: -pair[1])
     writers = {dataset: speed for dataset, speed in written if speed}
-    return PoolActivity(name, total, bound(total / 2), bound(total * 0.99), kinds, writers)
+    is_delaying = any(waits.per_second for waits in kinds.values())
+    dirty = latest["delay_dirty_bytes"] if is_delaying else None
+    return PoolActivity(name, dirty, total, bound(total / 2), bound(total * 0.99), kinds, writers)
 
 
 def _counters(pools: list[str]) -> dict[tuple[str, str], dict[str, int]]:

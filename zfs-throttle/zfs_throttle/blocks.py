@@ -56,7 +56,7 @@ def by_scan(pool: str) -> list[Share]:
     output = run(LOCAL, "zdb", "-e", *places, "-LPbb", str(topology.guid))
     table = output.partition("Block Size Histogram")[2]
     # The size, then a count, a size and a running total for each of psize, lsize and asize.
-    rows = re.findall(r"(?m)^ *(\d+):\s+(\d+)\s+(\d+)\s", table)
+    rows = re.findall(r"(?m)^(\d+)\t(\d+)\t(\d+)\t", table)
     if not rows:
         raise Problem("zdb printed no histogram of block sizes.")
     return [Share(int(size), int(total), int(n), []) for size, n, total in rows if int(n)]

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import tempfile
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from zfscore.files import ensure_file, read_or_empty
 from zfscore.shell import LOCAL, attempt, run
 
 _TREE = Path("/var/lib/dkms/zfs")
+_WORKSHOP = _TREE.with_name(".zfs-throttle")
 _OVERRIDES = Path("/etc/dkms/zfs.conf")
 # Copies, so that builds do not depend on this program, or on Python.
 _HOME = Path("/etc/dkms/zfs-throttle")
@@ -29,6 +31,8 @@ fi
 # END zfs-throttle
 """
 _ANY_BLOCK = re.compile(r"(?ms)^# BEGIN zfs-throttle\b.*?^# END zfs-throttle[^\n]*\n?")
+_APPLIED = re.compile(rb"(?m)^zfs-throttle applied (\w+)")
+_MODULES = ("spl", "zfs")
 _CLASH = re.compile(r"(?m)^[^#\n]*\b(MAKE|POST_INSTALL)(\[\d+\])?=")
 
 
@@ -48,20 +52,44 @@ class Build(NamedTuple):
         return Path("/lib/modules", self.kernel, "build").exists()
 
     def is_patched(self) -> bool:
-        return parameters.UNIT in attempt(["modinfo", "-k", self.kernel, "-Fparm", "zfs"]).output
+        return parameters.UNIT in self._installed("zfs", "-Fparm")
 
     def is_built(self, *, patched: bool) -> bool:
         log = read_or_empty(self.folder / "log/make.log")
-        if patched:
-            return f"zfs-throttle applied {hashlib.sha256(_patch()).hexdigest()}".encode() in log
-        return self.folder.exists() and b"zfs-throttle applied" not in log
+        applied = _APPLIED.search(log)
+        wanted = hashlib.sha256(_patch()).hexdigest().encode() if patched else None
+        return bool(log) and (applied and applied[1]) == wanted and not self.flaw(self.folder)
+
+    def flaw(self, folder: Path) -> str:
+        """DKMS neither checks its copy of a module nor stops when signing fails."""
+        for name in _MODULES:
+            installed = Path(self._installed(name, "-n"))
+            built = str(folder / "module" / installed.name)
+            if attempt(["modinfo", "-Fvermagic", built]).output.split()[:1] != [self.kernel]:
+                return f"{installed.name} is missing or damaged."
+            if self._installed(name, "-Fsigner") and not _modinfo("-Fsigner", built):
+                return f"{installed.name} is not signed, unlike the one in use."
+        return ""
 
     def fits(self) -> bool:
-        return not attempt([str(_HOOK), "fits", str(_TREE / self.version / "source")]).status
+        with tempfile.TemporaryDirectory() as folder:
+            _lay_out(Path(folder))
+            source = _TREE / self.version / "source"
+            return not attempt(["sh", f"{folder}/{_HOOK.name}", "fits", str(source)]).status
+
+    def put_in_place(self) -> None:
+        """`dkms install --force` would delete the old module first, and a power cut leave none."""
+        for name in _MODULES:
+            installed = Path(self._installed(name, "-n"))
+            ensure_file(installed, (self.folder / "module" / installed.name).read_bytes())
+        run(LOCAL, "depmod", self.kernel)
+        initramfs.update(self.kernel)
+
+    def _installed(self, module: str, option: str) -> str:
+        return _modinfo("-k", self.kernel, option, module)
 
 
 def builds() -> list[Build]:
-    # Unlike `dkms status`, the links outlast a build that was interrupted.
     found = (Build(*link.readlink().parts[-3:]) for link in sorted(_TREE.glob("kernel-*")))
     return [build for build in found if Path("/lib/modules", build.kernel, "kernel").exists()]
 
@@ -81,8 +109,7 @@ def check_overrides() -> None:
 
 
 def hook() -> None:
-    ensure_file(_HOME / "module.patch", _patch())
-    ensure_file(_HOOK, resources.files("zfs_throttle").joinpath("dkms-hook").read_bytes(), 0o755)
+    _lay_out(_HOME)
     others = _ANY_BLOCK.sub("", _overrides())
     ensure_file(_OVERRIDES, others + "\n" * (others[-1:] not in "\n") + _BLOCK)
 
@@ -97,27 +124,34 @@ def unhook() -> None:
 
 
 def compile_module(build: Build) -> None:
-    """Leaves the installed module as it is."""
-    target = f"{build.kernel}/{build.architecture}"
-    outcome = attempt(["dkms", "build", "--force", f"zfs/{build.version}", "-k", target])
-    if outcome.status:
+    """In a tree of its own, since DKMS would forget the old build before it has a new one."""
+    shutil.rmtree(_WORKSHOP, ignore_errors=True)
+    _WORKSHOP.mkdir()
+    command = ["dkms", "build", "--dkmstree", str(_WORKSHOP), f"zfs/{build.version}"]
+    outcome = attempt([*command, "-k", f"{build.kernel}/{build.architecture}"])
+    result = _WORKSHOP.joinpath("zfs", *build)
+    if outcome.status or build.flaw(result):
         raise Problem(
             f"DKMS could not build zfs for {build.kernel}, which keeps the module that it had.",
-            outcome.errors.strip(),
+            outcome.errors.strip() if outcome.status else build.flaw(result),
             "Run this command again when that is mended.",
         )
+    run(LOCAL, "sync", "--file-system", str(result))
+    build.folder.parent.mkdir(exist_ok=True)
+    if build.folder.exists():
+        build.folder.rename(_WORKSHOP / "old")
+    result.rename(build.folder)
+    shutil.rmtree(_WORKSHOP)
 
 
-def put_in_place(build: Build) -> None:
-    """`dkms install --force` would delete the old module first, and a power cut leave none."""
-    for built in sorted((build.folder / "module").glob("*.ko*")):
-        name = built.name.partition(".")[0]
-        installed = Path(run(LOCAL, "modinfo", "-k", build.kernel, "-n", name).strip())
-        if installed.name != built.name:
-            raise Problem(f"DKMS built {built.name}, which cannot take the place of {installed}.")
-        ensure_file(installed, built.read_bytes())
-    run(LOCAL, "depmod", build.kernel)
-    initramfs.update(build.kernel)
+def _lay_out(folder: Path) -> None:
+    script = resources.files("zfs_throttle").joinpath("dkms-hook").read_bytes()
+    ensure_file(folder / "module.patch", _patch())
+    ensure_file(folder / _HOOK.name, script, 0o755)
+
+
+def _modinfo(*arguments: str) -> str:
+    return run(LOCAL, "modinfo", *arguments).strip()
 
 
 def _patch() -> bytes:

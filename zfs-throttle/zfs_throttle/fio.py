@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from zfscore.shell import LOCAL, run
+from zfscore.shell import attempt
 
 
 class Writers(NamedTuple):
@@ -40,7 +40,7 @@ class Result(NamedTuple):
 
 
 def measure(groups: Sequence[Writers], ramp: int, seconds: int) -> dict[str, Result]:
-    command = ["fio", "--output-format=json+", "--ioengine=psync", "--time_based", "--rw=write"]
+    command = ["--output-format=json+", "--ioengine=psync", "--time_based", "--rw=write"]
     command += [f"--ramp_time={ramp}", f"--runtime={seconds}", "--fallocate=none", "--invalidate=0"]
     for group in groups:
         # To fio a colon separates folders.
@@ -48,7 +48,8 @@ def measure(groups: Sequence[Writers], ramp: int, seconds: int) -> dict[str, Res
         command += [f"--name={group.name}", f"--directory={folder}", f"--bs={group.block}"]
         command += [f"--numjobs={group.processes}", f"--size={group.file_size}"]
         command += [f"--{key}={value}" for key, value in group.options.items()]
-    output = run(LOCAL, *command)
+    # As threads, its writers end with it when this program is interrupted.
+    output = attempt(["fio", "--thread", *command]).checked(["fio"])
     # fio prints its notes before the report.
     jobs = json.loads(output[output.index("{") :])["jobs"]
     results = {}

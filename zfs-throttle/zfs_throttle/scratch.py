@@ -1,7 +1,6 @@
 """A dataset to measure on, which is gone afterwards."""
 
 import signal
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from zfscore.locks import locked
 from zfscore.shell import LOCAL, options, run
 from zfscore.terminal import size_text
 
+_FOLDER = "/run/zfs-throttle"
 _MARK = "zfs-throttle:scratch"
 # What is written must reach the disks whole, and by the usual way.
 _PROPERTIES = {_MARK: "1", "compression": "off", "dedup": "off", "copies": "1", "sync": "standard"}
@@ -32,14 +32,14 @@ def scratch(pool: str, record_sizes: Mapping[str, int], needs: int) -> Iterator[
     # The clean-up, and that of the parameters, must run however this is asked to end.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
-    with locked("zfs-throttle", "zfs-throttle"), tempfile.TemporaryDirectory(dir="/run") as folder:
+    with locked("zfs-throttle", "zfs-throttle"):
         _remove(top)
         if needs > (room := room_in(pool)):
             raise Problem(
                 f"{pool} is too full to measure on.",
                 f"That writes {size_text(needs)}, and may use {size_text(room)}: half of the rest.",
             )
-        mounting = {"mountpoint": folder, "canmount": "off", "readonly": "off"}
+        mounting = {"mountpoint": _FOLDER, "canmount": "off", "readonly": "off"}
         run(LOCAL, "zfs", "create", *options("-o", _PROPERTIES | mounting), top)
         try:
             for name, size in record_sizes.items():

@@ -49,6 +49,8 @@ def blocks(pool: str, iops: int, scan: bool, as_json: bool) -> None:
     for key, words in cases.items():
         rows.append([words, *(time_text(times[key] * 1e9) for times in resilvers.values())])
     click.echo("\n".join(["", *columns(rows)]))
+    if not scan:
+        click.echo("\nThat assumes full-size blocks. Small files take longer; --scan counts them.")
 
 
 def _names(datasets: list[str]) -> str:

@@ -5,12 +5,12 @@ import time
 
 import click
 
-from zfs_throttle import dkms, parameters
+from zfs_throttle import dkms, parameters, tuning
 from zfscore.errors import Problem
 from zfscore.locks import locked
 from zfscore.mounts import read_mounts, root_dataset
 from zfscore.shell import attempt
-from zfscore.terminal import dry_run_option, finish, require_root
+from zfscore.terminal import dry_run_option, echo_warnings, finish, require_root
 
 
 @click.command()
@@ -27,8 +27,9 @@ def install(no_environment: bool, dry_run: bool) -> None:
                 "On Debian: apt install linux-headers-amd64 zfs-dkms",
             )
         dkms.check_overrides()
-        due = [build for build in builds if not build.is_built(patched=True)]
-        is_change = bool(due) or not all(build.is_patched() for build in builds)
+        able = [build for build in builds if build.has_headers and build.fits()]
+        due = [build for build in able if not build.is_built(patched=True)]
+        is_change = bool(due) or not all(build.is_patched() for build in able)
         keeps = is_change and bool(root_dataset(read_mounts())) and not no_environment
         if dry_run:
             _show_plan(["keep a boot environment"] * keeps + ["have DKMS apply the patch"], due)
@@ -39,7 +40,7 @@ def install(no_environment: bool, dry_run: bool) -> None:
         failures = [f for build in builds if (f := _rebuild(build, patched=True))]
     if not parameters.has(parameters.UNIT) and len(failures) < len(builds):
         click.echo("Reboot to load the patched module.")
-    finish(failures)
+    _finish(failures)
 
 
 @click.command()
@@ -58,6 +59,16 @@ def uninstall(dry_run: bool) -> None:
     if parameters.has(parameters.UNIT):
         parameters.write({parameters.UNIT: 0})
         click.echo("The module that is loaded now behaves as stock, until a reboot replaces it.")
+    _finish(failures)
+
+
+def _finish(failures: list[Problem]) -> None:
+    if tuning.FILE.exists():
+        stale = Problem(
+            f"The settings in {tuning.FILE} may have been chosen for the other module.",
+            try_next="After the reboot, run zfs-throttle tune again.",
+        )
+        echo_warnings([stale])
     finish(failures)
 
 
@@ -92,10 +103,10 @@ def _rebuild(build: dkms.Build, *, patched: bool) -> Problem | None:
                 return unfit
             click.echo(f"Building zfs {build.version} for {build.kernel}, which takes minutes")
             dkms.compile_module(build)
-        dkms.put_in_place(build)
+        build.put_in_place()
+        if build.is_patched() != patched:
+            return unfit if patched else Problem(f"{build.kernel} still has a patched module.")
     except Problem as problem:
         return problem
-    if build.is_patched() != patched:
-        return unfit if patched else Problem(f"{build.kernel} still has a patched module.")
     click.echo(f"{build.kernel} has the {'patched' if patched else 'stock'} module")
     return None

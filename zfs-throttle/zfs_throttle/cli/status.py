@@ -15,7 +15,7 @@ from zfs_throttle.parameters import UNIT, Throttle, read_throttle
 from zfscore.terminal import echo_json, json_option, printable, size_text
 
 _EXAMPLES = (4 << 10, 128 << 10, 1 << 20)
-_BAR = 50
+_BAR = 30
 _MOST_NAMES = 5
 
 _pool = click.argument("pool", required=False, callback=imported_pool)
@@ -67,14 +67,15 @@ def _as_dict(throttle: Throttle, activity: Activity) -> dict[str, Any]:
         "patched": throttle.unit is not None,
         "unit_bytes": throttle.unit,
         "delay_scale": throttle.scale,
-        "dirty_bytes": activity.dirty,
+        "dirty_estimate_bytes": activity.dirty_estimate,
         "delay_from_bytes": throttle.start,
         "dirty_max_bytes": throttle.dirty_max,
-        "delay_ns": {size: round(throttle.delay(activity.dirty, size)) for size in _EXAMPLES},
         "stops_per_second": activity.stops_per_second,
         "log_delays_per_second": activity.log_delays_per_second,
         "pools": {
             pool.name: {
+                "dirty_bytes": pool.dirty,
+                "delay_ns": _delays(throttle, pool),
                 "waits_per_second": pool.waits_per_second,
                 "wait_p50_ns": pool.median_wait,
                 "wait_p99_ns": pool.long_wait,
@@ -87,22 +88,24 @@ def _as_dict(throttle: Throttle, activity: Activity) -> dict[str, Any]:
     }
 
 
+def _delays(throttle: Throttle, pool: PoolActivity) -> dict[int, int]:
+    return {size: round(throttle.delay(pool.dirty, size)) for size in _EXAMPLES if pool.dirty}
+
+
 def _lines(throttle: Throttle, activity: Activity) -> list[str]:
-    dirty = activity.dirty
-    delays = (f"{time_text(throttle.delay(dirty, n))} for {size_text(n)}" for n in _EXAMPLES)
     lines = [
         f"Module   {_module(throttle)}",
-        f"Dirty    {size_text(dirty)}; delays begin at {size_text(throttle.start)},"
+        f"Limits   delays begin at {size_text(throttle.start)} of dirty data,"
         f" writes stop at {size_text(throttle.dirty_max)}",
-        f"         [{_bar(throttle, dirty)}]",
-        f"Delay    {', '.join(delays) if dirty > throttle.start else 'none'}",
     ]
+    if not any(pool.dirty for pool in activity.pools):
+        lines.append(f"Dirty    {_bar(throttle, activity.dirty_estimate)}, roughly, in all pools")
     if activity.stops_per_second:
         lines.append(f"Stopped  {activity.stops_per_second:.1f} writes/s at the limit")
     if activity.log_delays_per_second:
         lines.append(f"Log      {activity.log_delays_per_second:.1f} writes/s delayed by its size")
     for pool in activity.pools:
-        lines += ["", *_pool_lines(pool)]
+        lines += ["", *_pool_lines(throttle, pool)]
     if activity.waiting:
         rows = [[printable(name), f"{n:.1f}"] for name, n in activity.waiting.items()]
         lines += ["", *columns([["Waiting", "Threads"], *rows[: 2 * _MOST_NAMES]])]
@@ -120,10 +123,10 @@ def _module(throttle: Throttle) -> str:
 def _bar(throttle: Throttle, dirty: int) -> str:
     filled = min(_BAR, _BAR * dirty // max(throttle.dirty_max, 1))
     bar, mark = ("#" * filled).ljust(_BAR, "."), _BAR * throttle.start_percent // 100
-    return f"{bar[:mark]}|{bar[mark:]}"
+    return f"[{bar[:mark]}|{bar[mark:]}] {size_text(dirty)}"
 
 
-def _pool_lines(pool: PoolActivity) -> list[str]:
+def _pool_lines(throttle: Throttle, pool: PoolActivity) -> list[str]:
     heading = f"{pool.name}: nothing waited"
     if pool.waits_per_second:
         heading = (
@@ -140,4 +143,6 @@ def _pool_lines(pool: PoolActivity) -> list[str]:
         if waits.per_second
     ]
     writers = [[f"  {name}", f"{size_text(speed)}/s"] for name, speed in pool.writers.items()]
-    return [heading, *columns(kinds), *columns(writers[:_MOST_NAMES])]
+    delays = [f"{time_text(ns)} for {size_text(n)}" for n, ns in _delays(throttle, pool).items()]
+    level = [f"  dirty  {_bar(throttle, pool.dirty or 0)}", f"  delay  {', '.join(delays)}"]
+    return [heading, *level * bool(delays), *columns(kinds), *columns(writers[:_MOST_NAMES])]

@@ -1,10 +1,11 @@
 """tune."""
 
+import os
 import shlex
 
 import click
 
-from zfs_throttle import blocks, parameters, tuning
+from zfs_throttle import blocks, dkms, parameters, tuning
 from zfs_throttle.activity import imported_pools
 from zfs_throttle.cli.common import imported_pool
 from zfscore.errors import Problem
@@ -38,6 +39,13 @@ def tune(pool: str | None, speed: int | None, applies: bool, reset: bool, as_jso
     if not pool:
         raise click.UsageError("Name the pool.")
     throttle = parameters.read_throttle()
+    builds = [build for build in dkms.builds() if build.kernel == os.uname().release]
+    if applies and any(build.is_patched() != (throttle.unit is not None) for build in builds):
+        raise Problem(
+            "Nothing was changed.",
+            "The next boot loads another module, which needs other settings.",
+            "Reboot first.",
+        )
     if not speed:
         click.echo(f"Measuring how fast {pool} writes", err=True)
         speed = tuning.measure_speed(pool)
