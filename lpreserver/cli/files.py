@@ -66,7 +66,10 @@ def versions(path: Path, host: str | None, as_json: bool) -> None:
     with _shelf(place, host, None) as shelf:
         found = versions_on(shelf)
     if not found:
-        raise Problem(f"{place.path} is not in any snapshot of {place.mount.source}.")
+        from lpreserver.files.bring import ELSEWHERE
+
+        what = f"{place.path} is not in any snapshot of {place.mount.source}."
+        raise Problem(what, try_next=ELSEWHERE)
     if as_json:
         echo_json(
             [
@@ -89,14 +92,14 @@ def versions(path: Path, host: str | None, as_json: bool) -> None:
 @click.command()
 @path_argument
 @at_option
-@click.option("--to", type=click.Path(path_type=Path), metavar="DEST", help="Put it there instead.")
+@click.option("--to", metavar="DEST", help="Put it there instead.")
 @click.option("--overwrite", is_flag=True, help="Replace files. A folder keeps those added since.")
 @from_option
 @json_option
 def restore(
     path: Path,
     moment: "Moment | None",
-    to: Path | None,
+    to: str | None,
     overwrite: bool,
     host: str | None,
     as_json: bool,
@@ -120,12 +123,8 @@ def restore(
     if is_empty:
         hint = "If it was a dataset of its own, use: lpreserver replicate restore"
         echo_warnings([Problem("That folder is empty in the snapshot.", try_next=hint)])
-    finish(
-        [
-            Problem(
-                f"The files of {name} are missing from it.",
-                try_next="Mount it, and restore it too.",
-            )
-            for name in left_out
-        ]
+    why = "It is a dataset of its own" + (
+        "." if host else ", and unmounted or without that snapshot."
     )
+    remedy = "Restore its folder by itself, once it is mounted."
+    finish([Problem(f"The files of {name} are missing from it.", why, remedy) for name in left_out])

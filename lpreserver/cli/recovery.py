@@ -103,4 +103,9 @@ def recovery_sheet(dataset: str | None, host: str | None, as_json: bool) -> None
         echo_json([sheet._asdict() for sheet in sheets])
     else:
         click.echo(printable("\n\n\n".join("\n".join(sheet.lines()) for sheet in sheets)))
+    echo_warnings(
+        Problem(f"No replication to {sheet.target} has finished, so there may be no backup yet.")
+        for sheet in sheets
+        if not sheet.last_complete
+    )
     echo_warnings(doubt for route in routes for doubt in doubts(config, route))

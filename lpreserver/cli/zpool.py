@@ -146,6 +146,8 @@ def offline(pool: str, disk: str) -> None:
     """Stop using DISK for now, so that it can be unplugged."""
     with _changing(pool) as rack:
         leaf = rack.member(disk)
+        if leaf.role in ("data", "special", "dedup"):
+            plan.check_not_last(rack, leaf)
         plan.check_leaving(rack, rack.disk_of(leaf), booting.bootable_esps(rack))
         apply.offline(rack, leaf)
     click.echo(f"{leaf.name} is offline, and can be unplugged.")

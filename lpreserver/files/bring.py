@@ -3,20 +3,17 @@
 import os
 import shutil
 import stat
-import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from lpreserver.files.copying import put_copy
 from lpreserver.files.shelf import Place, Shelf, Stored
 from lpreserver.restore.moments import Moment
 from zfscore import names
 from zfscore.errors import Problem
 from zfscore.listing import list_tree
-from zfscore.shell import LOCAL, attempt, run
 
-# Spelled out, since with --archive alone cp keeps quiet about attributes that it could not copy.
-_COPY = ["cp", "-RPT", "--preserve=mode,ownership,timestamps,links,xattr"]
+ELSEWHERE = "If it was in a dataset that is gone, fetch that with: lpreserver replicate restore"
 
 
 class Brought(NamedTuple):
@@ -27,9 +24,11 @@ class Brought(NamedTuple):
     is_empty_folder: bool
 
 
-def destination_for(path: Path, to: Path | None, *, overwrite: bool) -> Path:
+def destination_for(path: Path, to: str | None, *, overwrite: bool) -> Path:
     """As with cp, a folder that exists gets the copy inside it."""
     destination = Path(os.path.abspath(to or path))
+    if to and to.endswith("/") and not destination.is_dir():
+        raise Problem(f"There is no folder {destination}.")
     if to and destination.is_dir() and destination.resolve() != path:
         destination = destination.resolve() / path.name
     if os.path.lexists(destination) and not overwrite:
@@ -49,14 +48,19 @@ def bring_back(shelf: Shelf, moment: Moment | None, destination: Path) -> Brough
         with shelf.opened(stored) as parts:
             if parts:
                 _make_folder(destination.parent, parts[path].parent)
-                _copy({inner.relative_to(path): copy for inner, copy in parts.items()}, destination)
+                put_copy(
+                    {inner.relative_to(path): copy for inner, copy in parts.items()}, destination
+                )
                 absent = [m.source for m in shelf.place.nested if Path(m.path) not in parts]
                 is_folder = stat.S_ISDIR(parts[path].lstat().st_mode)
                 is_empty = is_folder and not any(parts[path].iterdir())
                 absent += _unmounted_below(shelf.place) if is_folder else []
                 return Brought(stored, destination, absent, is_empty)
     where = f"the snapshot {chosen[0].label}" if moment else "any snapshot"
-    raise Problem(f"{path} is not in {where}.", try_next="See: lpreserver versions PATH")
+    raise Problem(
+        f"{path} is not in {where}.",
+        try_next=f"See what there is with `lpreserver versions`. {ELSEWHERE}",
+    )
 
 
 def _unmounted_below(place: Place) -> list[str]:
@@ -78,35 +82,3 @@ def _make_folder(folder: Path, model: Path) -> None:
         if not os.geteuid():
             os.chown(folder, model.stat().st_uid, model.stat().st_gid)
         shutil.copystat(model, folder)
-
-
-def _copy(parts: Mapping[Path, Path], destination: Path) -> None:
-    is_folder = stat.S_ISDIR(parts[Path()].lstat().st_mode)
-    is_taken = os.path.lexists(destination)
-    if is_taken and is_folder != stat.S_ISDIR(destination.lstat().st_mode):
-        raise Problem(f"{destination} was left as it is.", "Only one of the two is a folder.")
-    if is_taken and is_folder:
-        # What has been added to the folder since stays.
-        for inner, copy in parts.items():
-            _run([*_COPY, "--remove-destination", str(copy), str(destination / inner)])
-        return
-    # Half a copy never has the name.
-    with tempfile.TemporaryDirectory(prefix=".restoring-", dir=destination.parent) as folder:
-        draft = Path(folder, "draft")
-        for inner, copy in parts.items():
-            _run([*_COPY, str(copy), str(draft / inner)])
-        run(LOCAL, "sync", "--file-system", folder)
-        # Moving a folder to another parent takes the right to write to it.
-        mode = stat.S_IMODE(draft.lstat().st_mode)
-        if is_folder and not mode & stat.S_IWUSR:
-            draft.chmod(mode | stat.S_IWUSR)
-        _run(["mv", "-T", "--force" if is_taken else "--no-clobber", str(draft), str(destination)])
-        if os.path.lexists(draft):
-            raise Problem(f"{destination} has appeared meanwhile, and was left as it is.")
-        if is_folder and not mode & stat.S_IWUSR:
-            destination.chmod(mode)
-
-
-def _run(command: list[str]) -> None:
-    if (outcome := attempt(command)).status:
-        raise Problem("The copy failed.", "\n".join(outcome.errors.splitlines()[:10]))

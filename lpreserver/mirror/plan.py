@@ -69,7 +69,9 @@ def plan_replace(rack: Rack, old: str | None, disk: BlockDevice, in_use: str) ->
             raise _in_pool_already(rack, disk)
         if waiting and is_set_up and not is_new:
             raise _in_pool_already(rack, disk)
-        return Joining(disk, None)
+        # After an earlier run that is as it should be, but it may also be a typing error.
+        gone = Problem(f"{old} is not in {rack.pool.name}, so no disk is replaced now.")
+        return Joining(disk, None, warnings=(gone,) if old and not leaving else ())
     failed = [leaf for leaf in rack.pool.leaves() if not leaf.is_working]
     if not old and len(failed) != 1:
         raise Problem(
@@ -197,7 +199,11 @@ def check_detachable(rack: Rack, leaf: Vdev) -> None:
             f"{leaf.name} is not part of a mirror, so it cannot be detached.",
             try_next=f"To exchange it: lpreserver zpool replace {rack.pool.name} OLD NEW",
         )
-    others = [other for other in top.leaves() if other != leaf]
+    check_not_last(rack, leaf)
+
+
+def check_not_last(rack: Rack, leaf: Vdev) -> None:
+    others = [other for other in rack.pool.top_of(leaf).leaves() if other != leaf]
     if not any(other.is_working and not other.is_behind for other in others):
         raise Problem(
             f"{leaf.name} has the only whole copy of its data.",

@@ -47,7 +47,7 @@ class Moment(NamedTuple):
 
 def parse_moment(text: str, now: float) -> Moment:
     """A day or a minute stands for its end, so that a snapshot listed with it is included."""
-    text = text.strip().removeprefix("@")
+    text = text.strip().rpartition("@")[2]
     if age := _AGO.fullmatch("1d" if text.lower() == "yesterday" else text):
         return Moment(text, now - int(age[1]) * _UNITS[age[2][0].lower()])
     if form := _WRITTEN.fullmatch(text):

@@ -1,6 +1,7 @@
 """The recovery sheet: what a restore will ask, when this machine is no longer there to tell."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from lpreserver import lastrun
@@ -25,6 +26,8 @@ class Sheet(NamedTuple):
     # Where the key of each encryption root comes from.
     encrypted: dict[str, str]
     last_complete: str | None
+    # On each disk.
+    swap_mib: int
 
     def lines(self) -> Iterator[str]:
         yield f"Recovery sheet for {self.dataset} on {self.hostname}. Keep it somewhere else."
@@ -50,6 +53,7 @@ class Sheet(NamedTuple):
         yield "installInteractive=yes"
         yield from (f"{key}={value}" for key, value in self.settings.items())
         yield from ("disk0=DISK", "partition=all", "commitDiskPart")
+        yield from [f"disk0-part=SWAP {self.swap_mib} none"] * bool(self.swap_mib)
         yield from ("disk0-part=ZFS 0 /", "commitDiskLabel")
 
 
@@ -80,4 +84,12 @@ def make_sheet(config: Config, route: Route) -> Sheet:
         sum(int(dataset.properties.get(key, 0)) for dataset in selected for key in sizes),
         {name: dataset.properties["keylocation"] for name, dataset in keys.items()},
         last.complete or None if last else None,
+        _swap_mib(),
+    )
+
+
+def _swap_mib() -> int:
+    areas = [line.split() for line in Path("/proc/swaps").read_bytes().splitlines()[1:]]
+    return max(
+        (round(int(kib) / 1024) for name, _, kib, *_ in areas if b"zram" not in name), default=0
     )

@@ -81,7 +81,8 @@ class Archive:
 
     def replica_name(self) -> str:
         if self._top not in self._named:
-            raise Problem(f"{self._top} is not in {self.backup.root}.")
+            there = ", ".join(sorted(filter(None, self._named))[:20])
+            raise Problem(f"{self._top} is not in {self.backup.root}.", f"It has: {there}")
         return self._named[self._top].name
 
     def points(self) -> list[Snapshot]:

@@ -17,7 +17,7 @@ from lpreserver.restore.plan import Restoration
 from lpreserver.restore.state import Archive, Reader, State
 from zfscore import libzfs, lzc, names
 from zfscore.errors import Problem
-from zfscore.listing import list_tree, no_such_dataset
+from zfscore.listing import list_tree
 from zfscore.locks import locked
 from zfscore.shell import LOCAL, attempt, run
 from zfscore.terminal import size_text
@@ -57,7 +57,8 @@ def unfinished_point(destination: str) -> int | None:
 
 def as_copy(archive: Archive, state: State, destination: str) -> Restoration:
     if not lzc.exists(parent := names.parent_of(destination) or destination):
-        raise no_such_dataset(parent)
+        remedy = f"Create it with: zfs create -p {shlex.quote(parent)}"
+        raise Problem(f"{parent} does not exist.", try_next=remedy)
     place = _work_place(destination)
     if lzc.exists(place) and unfinished_point(destination) != state.guid:
         if place == destination:

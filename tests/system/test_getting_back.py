@@ -79,6 +79,17 @@ def test_folders_with_datasets_inside(scene):
     assert "or before" in scene.fails("lpreserver restore /$S/top/new --at 2001-01-01")
 
 
+def test_overwriting_without_room_loses_nothing(scene):
+    scene.sh(
+        """
+        mkdir /$S/top; cd /$S/top; for n in 1 2 3; do fill $S 2M top/$n; done; zfs snapshot $S@one
+        for n in 1 2 3; do echo today > $n; done; zpool sync tank; zfs set quota=8M $S
+        """
+    )
+    assert "nothing was changed" in scene.fails("lpreserver restore /$S/top --overwrite")
+    assert scene.sh("cd /$S/top; ls -A; cat *") == "1\n2\n3\n" + "today\n" * 3
+
+
 @first_of("transport", "plain", "local")
 def test_root_takes_a_file_from_a_replica(scene, transport):
     scene.connect(transport)

@@ -1,13 +1,14 @@
 """Running fio, and the latencies that it saw."""
 
 import json
+import subprocess
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from zfscore.shell import attempt
+from zfscore.shell import Outcome
 
 
 class Writers(NamedTuple):
@@ -48,8 +49,7 @@ def measure(groups: Sequence[Writers], ramp: int, seconds: int) -> dict[str, Res
         command += [f"--name={group.name}", f"--directory={folder}", f"--bs={group.block}"]
         command += [f"--numjobs={group.processes}", f"--size={group.file_size}"]
         command += [f"--{key}={value}" for key, value in group.options.items()]
-    # As threads, its writers end with it when this program is interrupted.
-    output = attempt(["fio", "--thread", *command]).checked(["fio"])
+    output = _run(command)
     # fio prints its notes before the report.
     jobs = json.loads(output[output.index("{") :])["jobs"]
     results = {}
@@ -60,3 +60,16 @@ def measure(groups: Sequence[Writers], ramp: int, seconds: int) -> dict[str, Res
             latencies.update({int(t): n for t, n in each["clat_ns"].get("bins", {}).items()})
         results[group.name] = Result(sum(each["bw_bytes"] for each in writes), latencies)
     return results
+
+
+def _run(options: list[str]) -> str:
+    # As threads, its writers end with it.
+    command, pipe = ["fio", "--thread", *options], subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as fio:
+        try:
+            output, errors = fio.communicate()
+        finally:
+            # After an interruption, its files must be closed before their datasets can go.
+            fio.kill()
+            fio.wait()
+    return Outcome(fio.returncode, output, errors).checked(["fio"])
