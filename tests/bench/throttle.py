@@ -72,7 +72,10 @@ OTHERS = {
     "sync": ("synchronous writes", [large(sync=1), small(1, sync=1)]),
     "volume": (
         "a volume",
-        [large(offset="1g", offset_increment="1g", **VOLUME), small(1, rate_iops=50, **VOLUME)],
+        [
+            large(offset="1g", offset_increment="1g", **VOLUME),
+            small(1, rate_iops=50, **VOLUME)._replace(block=16 * KIB),
+        ],
     ),
     "receive": ("zfs receive", receive),
     "fast": ("an unthrottled disk", [large(folder="/fast/1M"), small(1, "/fast/4K", rate_iops=50)]),

@@ -14,7 +14,7 @@ _LOOKS = 10
 
 class Waits(NamedTuple):
     per_second: float
-    mean_nanoseconds: float
+    mean_ns: float
 
 
 class PoolActivity(NamedTuple):
@@ -66,6 +66,10 @@ def observe(pool: str | None, seconds: float) -> Activity:
         [_pool_activity(name, rates, after[name, "iostats"]) for name in pools],
         {process: seen / look for process, seen in waiting.most_common()},
     )
+
+
+def delays_so_far() -> int:
+    return int(_read(_KSTATS / "dmu_tx")["dmu_tx_dirty_delay"])
 
 
 def imported_pools() -> list[str]:

@@ -17,7 +17,7 @@ class Share(NamedTuple):
 
     block_size: int
     bytes: int
-    blocks: int
+    blocks: float
     datasets: list[str]
 
 
@@ -43,7 +43,7 @@ def by_property(pool: str) -> list[Share]:
     for size, datasets in sorted(members.items()):
         stored = [sum(int(d.properties[key]) for key in spaces) for d in datasets]
         ratios = [float(d.properties["compressratio"].rstrip("x")) for d in datasets]
-        blocks = sum(-(-round(n * ratio) // size) for n, ratio in zip(stored, ratios, strict=True))
+        blocks = sum(n * ratio / size for n, ratio in zip(stored, ratios, strict=True))
         shares.append(Share(size, sum(stored), blocks, [d.name for d in datasets]))
     return shares
 

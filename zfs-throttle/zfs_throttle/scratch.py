@@ -8,6 +8,7 @@ from pathlib import Path
 from zfscore.errors import Problem
 from zfscore.listing import list_tree, no_such_dataset
 from zfscore.locks import locked
+from zfscore.pools import read_pool
 from zfscore.shell import LOCAL, options, run
 from zfscore.terminal import size_text
 
@@ -25,6 +26,11 @@ def room_in(pool: str) -> int:
     return int(tree[pool].properties["available"]) // 2
 
 
+def too_little_room(pool: str, needs: int, room: int) -> Problem:
+    why = f"That takes {size_text(2 * needs)} of free space, and it has {size_text(2 * room)}."
+    return Problem(f"{pool} has too little room to be measured.", why)
+
+
 @contextmanager
 def scratch(pool: str, record_sizes: Mapping[str, int], needs: int) -> Iterator[Path]:
     """Gives a folder that has a dataset for each name."""
@@ -33,12 +39,11 @@ def scratch(pool: str, record_sizes: Mapping[str, int], needs: int) -> Iterator[
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     with locked("zfs-throttle", "zfs-throttle"):
+        if read_pool(pool).properties["readonly"] == "on":
+            raise Problem(f"{pool} is imported read-only, so it cannot be measured.")
         _remove(top)
         if needs > (room := room_in(pool)):
-            raise Problem(
-                f"{pool} is too full to measure on.",
-                f"That writes {size_text(needs)}, and may use {size_text(room)}: half of the rest.",
-            )
+            raise too_little_room(pool, needs, room)
         mounting = {"mountpoint": _FOLDER, "canmount": "off", "readonly": "off"}
         run(LOCAL, "zfs", "create", *options("-o", _PROPERTIES | mounting), top)
         try:

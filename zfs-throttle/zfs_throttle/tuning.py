@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from zfs_throttle import initramfs, parameters
 from zfs_throttle.parameters import DEFAULT_SCALE, DIRTY_MAX, LOG_MAX, SCALE, Throttle
-from zfs_throttle.scratch import room_in, scratch
+from zfs_throttle.scratch import room_in, scratch, too_little_room
 from zfscore.errors import Problem
 from zfscore.files import ensure_file
 from zfscore.shell import LOCAL, run
@@ -52,7 +52,7 @@ def _buffer(speed: int, most: int) -> Advice:
         return Advice(most, "OpenZFS's own choice for this much memory; the pool keeps up with it.")
     gain = "With less waiting to be written, snapshots and syncs end sooner."
     if wanted < _LEAST_BUFFER:
-        return Advice(_LEAST_BUFFER, f"The least that leaves room for the largest blocks. {gain}")
+        return Advice(_LEAST_BUFFER, f"The least that holds several 16 MiB blocks. {gain}")
     return Advice(wanted, f"What the pool writes in {_BUFFER_SECONDS} s. {gain}")
 
 
@@ -79,7 +79,7 @@ def measure_speed(pool: str) -> int:
     """Writes more and more, until getting it onto the disks takes long enough to time."""
     data, size = os.urandom(_MIB), 16
     with scratch(pool, {"data": _MIB}, size * _MIB) as folder:
-        room = room_in(pool) // _MIB
+        room = room_at_first = room_in(pool) // _MIB
         while True:
             run(LOCAL, "zpool", "sync", pool)
             start = time.monotonic()
@@ -88,8 +88,12 @@ def measure_speed(pool: str) -> int:
                     file.write(data)
             run(LOCAL, "zpool", "sync", pool)
             elapsed, room = time.monotonic() - start, room - size
-            if elapsed >= _MEASURING_SECONDS or 2 * size > room:
+            if elapsed >= _MEASURING_SECONDS:
                 return round(size * _MIB / elapsed)
+            if 2 * size > room:
+                problem = too_little_room(pool, 4 * size * _MIB, room_at_first * _MIB)
+                problem.try_next = "Give its speed with --speed."
+                raise problem
             size *= 2
 
 
@@ -106,12 +110,14 @@ def apply(values: Mapping[str, int]) -> None:
     initramfs.update()
 
 
-def reset() -> None:
-    if FILE.exists():
-        most = usual_dirty_max()
-        parameters.write({DIRTY_MAX: most, LOG_MAX: 2 * most, SCALE: DEFAULT_SCALE})
-        FILE.unlink()
+def reset() -> dict[str, int]:
+    """Returns OpenZFS's defaults, if it has gone back to them."""
+    most = usual_dirty_max()
+    values = {DIRTY_MAX: most, LOG_MAX: 2 * most, SCALE: DEFAULT_SCALE} if FILE.exists() else {}
+    parameters.write(values)
+    FILE.unlink(missing_ok=True)
     initramfs.update()
+    return values
 
 
 def _other_settings() -> Iterator[tuple[str, str]]:

@@ -6,14 +6,15 @@ from collections.abc import Mapping
 import click
 
 from zfs_throttle import fio, parameters
-from zfs_throttle.cli.common import columns, pool_argument, time_text
+from zfs_throttle.activity import delays_so_far
+from zfs_throttle.cli.common import SWITCHED_OFF, columns, pool_argument, time_text
 from zfs_throttle.scratch import scratch
 from zfscore.errors import Problem
 from zfscore.shell import LOCAL, is_installed, run
 from zfscore.terminal import (
     confirm,
     echo_json,
-    echo_problem,
+    echo_warnings,
     json_option,
     require_root,
     size_text,
@@ -56,10 +57,11 @@ def bench(
     modes: dict[str, dict[str, int]] = {"stock": {}}
     if throttle.unit is None:
         notice = Problem("This module has no patch to compare.", "", "See: zfs-throttle install")
-        echo_problem(notice, "WARNING")
+        echo_warnings([notice])
     else:
         unit = throttle.unit or parameters.DEFAULT_UNIT
         modes = {"stock": {parameters.UNIT: 0}, "patched": {parameters.UNIT: unit}}
+    echo_warnings([SWITCHED_OFF] * (throttle.unit == 0))
     confirm(f"This saturates {pool} for {len(modes) * (ramp + seconds)} s or more. Go on?", yes)
 
     # A block that is written again while it is still dirty would cost the disks nothing.
@@ -75,8 +77,12 @@ def bench(
         for mode, values in modes.items():
             click.echo(f"Running {mode}", err=True)
             run(LOCAL, "zpool", "sync", pool)
+            before = delays_so_far()
             with parameters.changed(values):
                 runs[mode] = fio.measure(groups, ramp, seconds)
+            if delays_so_far() - before < sum(result.writes for result in runs[mode].values()):
+                why = "The ramp was too short, or the pool keeps up with these writers."
+                echo_warnings([Problem(f"{pool} was not saturated for the whole run.", why)])
             for file in folder.glob("*/*"):
                 file.unlink()
     if as_json:

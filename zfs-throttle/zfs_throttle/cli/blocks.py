@@ -44,7 +44,9 @@ def blocks(pool: str, iops: int, scan: bool, as_json: bool) -> None:
         click.echo(f"\n{pool} has no mirror or raidz, so a lost disk cannot be resilvered.")
         return
     cases = {"now": "with today's data", "full": "when full of such data"}
-    cases |= {str(s.block_size): f"when full of {size_text(s.block_size)} blocks" for s in shares}
+    # A scan finds a little metadata in every size.
+    common = [s for s in shares if not scan or 100 * s.bytes > sum(s.bytes for s in shares)]
+    cases |= {str(s.block_size): f"when full of {size_text(s.block_size)} blocks" for s in common}
     rows = [[f"Resilver at worst, at {iops} reads/s", *resilvers]]
     for key, words in cases.items():
         rows.append([words, *(time_text(times[key] * 1e9) for times in resilvers.values())])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import click
 
+from zfs_throttle import parameters
 from zfscore.errors import Problem
 
 
@@ -11,12 +12,15 @@ def imported_pool(_: click.Context, __: click.Parameter, name: str | None) -> st
     from zfs_throttle.activity import imported_pools
 
     if name is not None and name not in (pools := imported_pools()):
-        raise Problem(
-            f"No pool named {name!r:.80} is imported.", f"There are: {', '.join(pools) or 'none'}"
-        )
+        others = f"There are: {', '.join(pools)}" if pools else "Nor is any other."
+        raise Problem(f"No pool named {name!r:.80} is imported.", others)
     return name
 
 
+SWITCHED_OFF = Problem(
+    f"The patch is switched off: {parameters.UNIT} is 0.",
+    try_next=f"Switch it on with: echo {parameters.DEFAULT_UNIT} > {parameters.FOLDER / parameters.UNIT}",
+)
 pool_argument = click.argument("pool", callback=imported_pool)
 
 

@@ -32,7 +32,11 @@ def install(no_environment: bool, dry_run: bool) -> None:
         is_change = bool(due) or not all(build.is_patched() for build in able)
         keeps = is_change and bool(root_dataset(read_mounts())) and not no_environment
         if dry_run:
-            _show_plan(["keep a boot environment"] * keeps + ["have DKMS apply the patch"], due)
+            _show_plan(
+                ["keep a boot environment"] * keeps
+                + ["have DKMS apply the patch"] * (not dkms.is_hooked()),
+                due,
+            )
             return
         if keeps:
             _keep_environment()
@@ -52,7 +56,7 @@ def uninstall(dry_run: bool) -> None:
         builds = dkms.builds()
         if dry_run:
             due = [build for build in builds if not build.is_built(patched=False)]
-            _show_plan(["have DKMS leave out the patch"], due)
+            _show_plan(["have DKMS leave out the patch"] * dkms.is_hooked(), due)
             return
         dkms.unhook()
         failures = [f for build in builds if (f := _rebuild(build, patched=False))]
@@ -73,7 +77,8 @@ def _finish(failures: list[Problem]) -> None:
 
 
 def _show_plan(steps: list[str], due: list[dkms.Build]) -> None:
-    for step in [*steps, *(f"build zfs {b.version} for {b.kernel}" for b in due)]:
+    builds = [f"build zfs {build.version} for {build.kernel}" for build in due]
+    for step in [*steps, *builds] or ["only check that the modules are in place"]:
         click.echo(f"Would {step}")
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 from zfs_throttle.activity import Activity, PoolActivity, observe
-from zfs_throttle.cli.common import columns, imported_pool, time_text
-from zfs_throttle.parameters import UNIT, Throttle, read_throttle
-from zfscore.terminal import echo_json, json_option, printable, size_text
+from zfs_throttle.cli.common import SWITCHED_OFF, columns, imported_pool, time_text
+from zfs_throttle.parameters import Throttle, read_throttle
+from zfscore.terminal import echo_json, echo_warnings, json_option, printable, size_text
 
 _EXAMPLES = (4 << 10, 128 << 10, 1 << 20)
 _BAR = 30
@@ -40,6 +40,7 @@ def status(pool: str | None, interval: float, as_json: bool) -> None:
         echo_json(_as_dict(throttle, activity))
     else:
         click.echo("\n".join(_lines(throttle, activity)))
+    echo_warnings([SWITCHED_OFF] * (throttle.unit == 0))
 
 
 @click.command()
@@ -106,6 +107,8 @@ def _lines(throttle: Throttle, activity: Activity) -> list[str]:
         lines.append(f"Log      {activity.log_delays_per_second:.1f} writes/s delayed by its size")
     for pool in activity.pools:
         lines += ["", *_pool_lines(throttle, pool)]
+    if not activity.pools:
+        lines += ["", "No pool is imported."]
     if activity.waiting:
         rows = [[printable(name), f"{n:.1f}"] for name, n in activity.waiting.items()]
         lines += ["", *columns([["Waiting", "Threads"], *rows[: 2 * _MOST_NAMES]])]
@@ -117,7 +120,7 @@ def _module(throttle: Throttle) -> str:
 
     if throttle.unit is None:
         return "stock" + " (the patch is installed, but not in the loaded module)" * is_hooked()
-    return "patched" if throttle.unit else f"patched, but switched off: {UNIT} is 0"
+    return "patched" if throttle.unit else "patched, but switched off"
 
 
 def _bar(throttle: Throttle, dirty: int) -> str:
@@ -130,14 +133,14 @@ def _pool_lines(throttle: Throttle, pool: PoolActivity) -> list[str]:
     heading = f"{pool.name}: nothing waited"
     if pool.waits_per_second:
         heading = (
-            f"{pool.name}: {pool.waits_per_second:.1f} waits/s, half under"
-            f" {time_text(pool.median_wait)}, 99% under {time_text(pool.long_wait)}"
+            f"{pool.name}: {pool.waits_per_second:.1f} waits/s, p50 <="
+            f" {time_text(pool.median_wait)}, p99 <= {time_text(pool.long_wait)}"
         )
     kinds = [
         [
             f"  {kind} writes",
             f"{waits.per_second:.1f}/s",
-            f"{time_text(waits.mean_nanoseconds)} each",
+            f"{time_text(waits.mean_ns)} each",
         ]
         for kind, waits in pool.kinds.items()
         if waits.per_second

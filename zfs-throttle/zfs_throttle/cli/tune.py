@@ -7,7 +7,7 @@ import click
 
 from zfs_throttle import blocks, dkms, parameters, tuning
 from zfs_throttle.activity import imported_pools
-from zfs_throttle.cli.common import imported_pool
+from zfs_throttle.cli.common import SWITCHED_OFF, imported_pool
 from zfscore.errors import Problem
 from zfscore.terminal import echo_json, echo_problem, json_option, require_root, size_text
 from zfscore.units import parse_size
@@ -33,12 +33,16 @@ def tune(pool: str | None, speed: int | None, applies: bool, reset: bool, as_jso
     if reset:
         if pool or speed or applies or as_json:
             raise click.UsageError("--reset takes nothing else.")
-        tuning.reset()
-        click.echo("No settings from zfs-throttle are left.")
+        lines = [f"{name} is back at {value}" for name, value in tuning.reset().items()]
+        click.echo("\n".join(lines) or "zfs-throttle has applied no settings.")
         return
     if not pool:
         raise click.UsageError("Name the pool.")
     throttle = parameters.read_throttle()
+    if throttle.unit == 0:
+        echo_problem(SWITCHED_OFF, "WARNING")
+        # The next boot switches it on again.
+        throttle = throttle._replace(unit=parameters.DEFAULT_UNIT)
     builds = [build for build in dkms.builds() if build.kernel == os.uname().release]
     if applies and any(build.is_patched() != (throttle.unit is not None) for build in builds):
         raise Problem(
@@ -66,7 +70,9 @@ def tune(pool: str | None, speed: int | None, applies: bool, reset: bool, as_jso
     if as_json:
         echo_json({"bytes_per_second": speed, "applied": applies, "settings": settings})
         return
-    click.echo(f"{pool} writes {size_text(speed)}/s\n")
+    click.echo(
+        f"For the {'patched' if throttle.unit else 'stock'} throttle, at {size_text(speed)}/s:\n"
+    )
     for name, setting in settings.items():
         click.echo("{}: {current} -> {recommended}\n  {reason}".format(name, **setting))
     again = shlex.join(["zfs-throttle", "tune", pool, "--speed", f"{speed >> 10}K", "--apply"])
