@@ -17,9 +17,10 @@ def imported_pool(_: click.Context, __: click.Parameter, name: str | None) -> st
     return name
 
 
+_SWITCH = parameters.FOLDER / parameters.UNIT
 SWITCHED_OFF = Problem(
     f"The patch is switched off: {parameters.UNIT} is 0.",
-    try_next=f"Switch it on with: echo {parameters.DEFAULT_UNIT} > {parameters.FOLDER / parameters.UNIT}",
+    try_next=f"Switch it on with: echo {parameters.DEFAULT_UNIT} > {_SWITCH}",
 )
 pool_argument = click.argument("pool", callback=imported_pool)
 
