@@ -19,7 +19,7 @@ def test_install_boot_large_records_and_uninstall():
         desk.sh(
             """
             beadm create -o recordsize=1M large
-            edit large 'cp usr/bin/python3.13 usr/lib/x86_64-linux-gnu/libc.so.6 .
+            edit large 'cp --reflink=never usr/bin/python3.13 usr/lib/*/libc.so.6 .
                 mv python3.13 usr/bin; mv libc.so.6 usr/lib/x86_64-linux-gnu'
             beadm activate large
             """
