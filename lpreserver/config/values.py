@@ -8,7 +8,7 @@ from lpreserver.config.model import TRANSPORTS, RemoteKeep
 from lpreserver.timing import BadSchedule
 from zfscore import names
 from zfscore.errors import Problem
-from zfscore.units import parse_size
+from zfscore.units import parse_rate
 
 MAX_KEEP = 1_000_000
 _SWITCH = dict.fromkeys(["on", "yes", "true"], True) | dict.fromkeys(["off", "no", "false"], False)
@@ -96,7 +96,7 @@ def rate(value: object) -> int | None:
     word = text(value).upper()
     if word in ("0", "OFF"):
         return None
-    speed = parse_size(word.removesuffix("/S")) or 0
+    speed = parse_rate(word) or 0
     if speed < 1024:
         raise Problem(
             f"{value!r:.80} is not a bandwidth limit.",

@@ -2,11 +2,10 @@
 
 import os
 import shutil
-import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from lpreserver.files.copying import put_copy
+from lpreserver.files.copying import is_folder, put_copy
 from lpreserver.files.shelf import Place, Shelf, Stored
 from lpreserver.restore.moments import Moment
 from zfscore import names
@@ -52,9 +51,9 @@ def bring_back(shelf: Shelf, moment: Moment | None, destination: Path) -> Brough
                     {inner.relative_to(path): copy for inner, copy in parts.items()}, destination
                 )
                 absent = [m.source for m in shelf.place.nested if Path(m.path) not in parts]
-                is_folder = stat.S_ISDIR(parts[path].lstat().st_mode)
-                is_empty = is_folder and not any(parts[path].iterdir())
-                absent += _unmounted_below(shelf.place) if is_folder else []
+                was_folder = is_folder(parts[path])
+                is_empty = was_folder and not any(parts[path].iterdir())
+                absent += _unmounted_below(shelf.place) if was_folder else []
                 return Brought(stored, destination, absent, is_empty)
     where = f"the snapshot {chosen[0].label}" if moment else "any snapshot"
     raise Problem(

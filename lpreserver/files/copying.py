@@ -17,12 +17,13 @@ _COPY = ["cp", "-RPT", "--preserve=mode,ownership,timestamps,links,xattr"]
 
 def put_copy(parts: Mapping[Path, Path], destination: Path) -> None:
     """`parts` has the original of each place inside the destination, outermost first."""
-    is_taken, is_folder = os.path.lexists(destination), _is_folder(parts[Path()])
-    if is_taken and is_folder != _is_folder(destination):
+    is_taken = os.path.lexists(destination)
+    merges = is_taken and is_folder(destination)
+    if is_taken and merges != is_folder(parts[Path()]):
         raise Problem(f"{destination} was left as it is.", "Only one of the two is a folder.")
     with ExitStack() as stack:
-        drafts = _draft(parts, destination, stack, merges=is_taken and is_folder)
-        if not (is_taken and is_folder):
+        drafts = _draft(parts, destination, stack, merges=merges)
+        if not merges:
             _move(drafts[destination], destination, replaces=is_taken)
             return
         for live, draft in drafts.items():
@@ -65,11 +66,11 @@ def _obstacles(draft: Path, live: Path, drafts: Mapping[Path, Path]) -> Iterator
         old = live / new.name
         if not os.path.lexists(old) or old in drafts:
             continue
-        if _is_folder(new) != _is_folder(old):
+        if is_folder(new) != is_folder(old):
             yield f"{old} is a folder either now or in the snapshot, but not in both."
-        elif os.path.ismount(old) and not (_is_folder(new) and not any(new.iterdir())):
+        elif os.path.ismount(old) and not (is_folder(new) and not any(new.iterdir())):
             yield f"Something else is mounted at {old}."
-        elif _is_folder(new) and not os.path.ismount(old):
+        elif is_folder(new) and not os.path.ismount(old):
             yield from _obstacles(new, old, drafts)
 
 
@@ -79,7 +80,7 @@ def _merge(draft: Path, live: Path) -> None:
     draft.chmod(then.st_mode | stat.S_IRWXU)
     for new in list(draft.iterdir()):
         old = live / new.name
-        if not _is_folder(new):
+        if not is_folder(new):
             new.replace(old)
         elif not os.path.lexists(old):
             _move(new, old, replaces=False)
@@ -96,7 +97,7 @@ def _merge(draft: Path, live: Path) -> None:
 def _move(draft: Path, destination: Path, *, replaces: bool) -> None:
     # Moving a folder to another parent takes the right to write to it.
     mode = stat.S_IMODE(draft.lstat().st_mode)
-    is_shut = _is_folder(draft) and not mode & stat.S_IWUSR
+    is_shut = is_folder(draft) and not mode & stat.S_IWUSR
     if is_shut:
         draft.chmod(mode | stat.S_IWUSR)
     run(LOCAL, "mv", "-T", "--force" if replaces else "--no-clobber", str(draft), str(destination))
@@ -106,7 +107,7 @@ def _move(draft: Path, destination: Path, *, replaces: bool) -> None:
         destination.chmod(mode)
 
 
-def _is_folder(path: Path) -> bool:
+def is_folder(path: Path) -> bool:
     return stat.S_ISDIR(path.lstat().st_mode)
 
 

@@ -10,14 +10,19 @@ from zfs_throttle.activity import imported_pools
 from zfs_throttle.cli.common import SWITCHED_OFF, imported_pool
 from zfscore.errors import Problem
 from zfscore.terminal import echo_json, echo_problem, json_option, require_root, size_text
-from zfscore.units import parse_size
+from zfscore.units import parse_rate
 
 
 def _speed(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
-    speed = None if text is None else parse_size(text.upper().removesuffix("/S"))
+    speed = None if text is None else parse_rate(text)
     if text is not None and not 100 << 10 <= (speed or 0) <= 1 << 40:
         raise click.BadParameter("Give bytes per second from 100K to 1T, such as 150M.")
     return speed
+
+
+def _awaits_reboot(*, is_patched: bool) -> bool:
+    running = (build for build in dkms.builds() if build.kernel == os.uname().release)
+    return any(build.is_patched() != is_patched for build in running)
 
 
 @click.command()
@@ -43,8 +48,7 @@ def tune(pool: str | None, speed: int | None, applies: bool, reset: bool, as_jso
         echo_problem(SWITCHED_OFF, "WARNING")
         # The next boot switches it on again.
         throttle = throttle._replace(unit=parameters.DEFAULT_UNIT)
-    builds = [build for build in dkms.builds() if build.kernel == os.uname().release]
-    if applies and any(build.is_patched() != (throttle.unit is not None) for build in builds):
+    if applies and _awaits_reboot(is_patched=throttle.unit is not None):
         raise Problem(
             "Nothing was changed.",
             "The next boot loads another module, which needs other settings.",
