@@ -12,7 +12,7 @@ FAULTS = {
     "b11-old-zfs": (f"edit_initrd '{_OLD_MODULE}'", "OpenZFS 2.1, which lacks features"),
     "cut-initrd": ("truncate -s -1M boot/initrd.img-*", "has a damaged initrd"),
     "damaged-kernel": (
-        "printf x | dd of=$(echo boot/vmlinuz-*) seek=9000 conv=notrunc",
+        "printf overwritten | dd of=$(echo boot/vmlinuz-*) seek=9000 conv=notrunc",
         "is damaged",
     ),
     "bad-settings": (
@@ -97,7 +97,7 @@ def test_doctor_finds_and_repairs(desk):
         beadm create other; zfs set -u canmount=on tank/ROOT/other
         zfs snapshot -o beadm:origin=yes tank/ROOT/default@leftover
         rm /etc/kernel/postinst.d/zz-beadm
-        on_esp 'printf x | dd of={desk.esp_name("default", "initrd")} seek=99 conv=notrunc
+        on_esp 'printf overwritten | dd of={desk.esp_name("default", "initrd")} seek=99 conv=notrunc
             rm EFI/lifeboat/grubx64.efi; : > lifeboat/grubenv'
         dd if=/dev/zero of=/dev/disk/by-id/virtio-system1-part1 count=8
         """

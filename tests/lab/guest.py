@@ -21,10 +21,11 @@ class Guest(Machine):
 
     def __init__(self, *qemu_options, module=None, disk_limit=None):
         """`disk_limit` is a throttling option of QEMU's, for the scratch disks."""
-        super().__init__()
+        module = module or os.environ.get("LAB_ZFS", "stock")
+        super().__init__(module)
         if disk_limit:
             self._scratch = dict.fromkeys(self._scratch, f",{disk_limit}")
-        self._disk = module_image(module or os.environ.get("LAB_ZFS", "stock")) / "disk"
+        self._disk = module_image(module) / "disk"
         self._options = qemu_options
 
     def _set_up(self):

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
@@ -13,25 +14,28 @@ INSTALLER = "installer/pc-sysinstall/pc_sysinstall"
 RECIPE = Path(__file__).parent / "recipe"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "zfs-lifeboat"
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
-# All but the first have the write-throttle patch.
-MODULES = ("stock", "patched", "debug", "2.4")
-PROGRAMS = ["bzfs"]
+# The Debian release of each zfs module that is as Debian ships it, and that release's Python.
+_STOCK = {"stock": ("trixie", "3.13"), "2.1": ("bookworm", "3.11")}
+# The others have the write-throttle patch.
+MODULES = (*_STOCK, "patched", "debug", "2.4")
+PROGRAMS = ["bzfs", "zfs-autobackup"]
 # What pip needs to install this project in a guest, which has no network.
-WHEELS = ["click", "lz4", "setuptools", "tomlkit", "tqdm"]
+WHEELS = ["click", "lz4", "prometheus-client", "setuptools", "tomlkit", "tqdm"]
 
 
-def guest_image():
-    """The folder that holds `disk`, `kernel`, `initrd` and `key`."""
-    base = cached("base", _text("base.sh"), _build_base)
+def guest_image(kind="stock"):
+    """The folder with `disk`, `kernel`, `initrd` and `key`, for the zfs module `kind`."""
+    release, python = _STOCK.get(kind, _STOCK["stock"])
+    base = cached(f"base-{release}", _text("base.sh"), partial(_build_base, release))
     recipe = f"{base.name} {PROGRAMS} {WHEELS} {_text('tree.sh')} {_text('guest.sh')}"
-    return cached("guest", recipe, lambda out, log: _build_guest(base, out, log))
+    return cached(f"guest-{release}", recipe, partial(_build_guest, base, release, python))
 
 
 def module_image(kind):
     """The folder with the guest's `disk` for the zfs module `kind`, one of MODULES."""
     assert kind in MODULES
-    if kind == "stock":
-        return guest_image()
+    if kind in _STOCK:
+        return guest_image(kind)
     earlier = module_image("patched" if kind == "2.4" else "stock")
     shaping = ("patches/1-module.patch", "zfs_throttle/dkms-hook", "zfs_throttle/dkms.py")
     code = [(CHECKOUT / "zfs-throttle" / name).read_bytes() for name in shaping]
@@ -86,21 +90,21 @@ def cached(stage, recipe, build):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if done.exists():
             return done
-        partial, log_path = CACHE / f"{stage}.partial", CACHE / f"{stage}.log"
+        draft, log_path = CACHE / f"{stage}.partial", CACHE / f"{stage}.log"
         print(f"lab: building the {stage} image, once; see {log_path}", file=sys.stderr)
-        if partial.exists():
-            subprocess.run([*AS_ROOT, "rm", "-rf", "--one-file-system", partial], check=True)
-        partial.mkdir()
+        if draft.exists():
+            subprocess.run([*AS_ROOT, "rm", "-rf", "--one-file-system", draft], check=True)
+        draft.mkdir()
         with log_path.open("w") as log:
             try:
-                build(partial, log)
+                build(draft, log)
             except subprocess.CalledProcessError as error:
                 tail = "\n".join(log_path.read_text(errors="replace").splitlines()[-30:])
                 raise RuntimeError(f"The {stage} image was not built:\n{tail}") from error
         # Every change to the code outdates the installed systems, and they are large.
         for outdated in sorted(CACHE.glob(f"{stage}-{'?' * 12}"), key=os.path.getmtime)[:-1]:
             shutil.rmtree(outdated)
-        partial.rename(done)
+        draft.rename(done)
     return done
 
 
@@ -126,14 +130,14 @@ def _run(log, *command):
     subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
 
 
-def _build_base(out, log):
-    _run(log, *AS_ROOT, "bash", RECIPE / "base.sh", out / "root.tar")
+def _build_base(release, out, log):
+    _run(log, *AS_ROOT, "bash", RECIPE / "base.sh", out / "root.tar", release)
 
 
-def _build_guest(base, out, log):
+def _build_guest(base, release, version, out, log):
     pip, python = [sys.executable, "-m", "pip"], out / "python"
     _run(log, *pip, "install", "--no-compile", "--target", python / "programs", *PROGRAMS)
     shutil.rmtree(python / "programs/bin")
-    for_guest = ["--python-version=3.13", "--platform=manylinux2014_x86_64", "--only-binary=:all:"]
+    for_guest = [f"--python-version={version}", "--platform=manylinux2014_x86_64", "--only-binary=:all:"]
     _run(log, *pip, "download", *for_guest, "--dest", python / "wheels", *WHEELS)
-    _change_tree("guest.sh", base, out, log)
+    _change_tree("guest.sh", base, out, log, release)

@@ -27,8 +27,8 @@ BOOT_SECONDS = 400
 class Machine:
     """Use it as a context manager."""
 
-    def __init__(self):
-        self._image = guest_image()
+    def __init__(self, module="stock"):
+        self._image = guest_image(module)
         self._qemu = self._login = None
         self._scratch = SCRATCH_DISKS
         self.accelerated = _kvm_works(self._image)

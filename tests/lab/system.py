@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from tests.lab.image import module_image
@@ -103,11 +104,20 @@ class System(Machine):
         """Until a system is up and no trial is left to restart it."""
         deadline = time.monotonic() + 3 * BOOT_SECONDS
         while self._logs_in(deadline - time.monotonic()):
-            if not self.attempt(_SETTLED, 2 * BOOT_SECONDS).returncode:
-                return
+            try:
+                if not self.attempt(_SETTLED, 2 * BOOT_SECONDS).returncode:
+                    return
+            except subprocess.TimeoutExpired:
+                raise RuntimeError(f"The boot did not end.\n{self._whereabouts()}") from None
             self._login.wait(BOOT_SECONDS)
             self._log_out()
         raise RuntimeError(f"The system did not come up. Its console:\n{self.console()[-4000:]}")
+
+    def _whereabouts(self):
+        jobs = "It does not answer."
+        with suppress(subprocess.TimeoutExpired):
+            jobs = self.attempt("ps -eo stat,wchan,args --forest; systemctl list-jobs", 60).stdout
+        return f"{self.console()[-3000:]}\n{jobs[-5000:]}"
 
     def install_checkout(self):
         self.put(build_wheel(self.folder), "/run/suite.whl")

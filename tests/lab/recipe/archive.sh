@@ -11,6 +11,8 @@ GRUB_CMDLINE_LINUX="console=ttyS0,115200 mitigations=off net.ifnames=0 oops=pani
 SETTINGS
 # The default level costs a minute for each initrd under emulation.
 echo COMPRESSLEVEL=1 > "$root/etc/initramfs-tools/conf.d/lab"
+# Only the system tests need these, and every installation would have to unpack them.
+apt_get purge --auto-remove apprise dma promtool python3-aiosmtpd
 apt_get install console-setup efibootmgr grub-efi-amd64-bin grub-efi-amd64-signed grub-pc-bin \
     grub2-common libpam-systemd locales mokutil shim-signed sudo systemd-cryptsetup \
     systemd-timesyncd zfs-initramfs zfs-zed

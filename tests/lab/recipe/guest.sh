@@ -1,6 +1,6 @@
 #!/bin/bash
 # Turns the base tar file $1 into a guest in the folder $2: disk image, kernel, initrd, login key
-# and the tree as root.tar.
+# and the tree as root.tar. $3 is its Debian release.
 # $2/python holds the Python programs and wheels that Debian does not ship.
 set -euo pipefail
 
@@ -8,9 +8,11 @@ base=$1 out=$2 root=$2/root
 source "$(dirname "$0")/tree.sh"
 open_tree "$base"
 touch "$root/etc/hosts"
+[ "$3" = bookworm ] && promtool=prometheus || promtool=promtool
 apt_get install cron dbus dosfstools fdisk fio git iproute2 lz4 lzop mbuffer nftables pv sanoid \
     strace tcsh time tzdata zstd \
-    python3-click python3-installer python3-lz4 python3-tomlkit python3-tqdm python3-venv
+    python3-click python3-installer python3-lz4 python3-prometheus-client python3-tomlkit \
+    python3-tqdm python3-venv apprise dma python3-aiosmtpd $promtool
 
 inside <<'GUEST'
 apt-get clean
@@ -25,7 +27,7 @@ systemctl enable systemd-networkd
 # Background chores would disturb benchmarks, and fire all at once when a test moves the clock.
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer \
     e2scrub_reap.service fstrim.timer logrotate.timer sanoid.timer systemd-networkd-wait-online.service \
-    getty@tty1.service serial-getty@ttyS0.service ldconfig.service
+    getty@tty1.service serial-getty@ttyS0.service ldconfig.service prometheus.service
 rm -f /etc/cron.d/* /etc/cron.daily/* /etc/update-motd.d/*
 # A systemd user manager for each login costs seconds under emulation.
 sed -i '/pam_systemd/d' /etc/pam.d/common-session
@@ -41,9 +43,11 @@ GUEST
 
 mv "$out/python" "$root/opt/python"
 site=$(echo "$root"/usr/local/lib/python3*/dist-packages)
-mv "$root"/opt/python/programs/bzfs* "$site/"
+mv "$root"/opt/python/programs/{bzfs,colorama,zfs_autobackup}* "$site/"
 printf '#!/usr/bin/python3\nfrom bzfs_main.bzfs import main\nmain()\n' > "$root/usr/local/bin/bzfs"
-chmod +x "$root/usr/local/bin/bzfs"
+printf '#!/usr/bin/python3\nfrom zfs_autobackup.ZfsAutobackup import cli\ncli()\n' \
+    > "$root/usr/local/bin/zfs-autobackup"
+chmod +x "$root"/usr/local/bin/{bzfs,zfs-autobackup}
 chroot "$root" python3 -m compileall -q "${site#"$root"}"
 
 cp "$root"/boot/vmlinuz-* "$out/kernel"

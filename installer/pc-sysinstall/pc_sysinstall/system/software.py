@@ -15,6 +15,7 @@ _ALWAYS = (
     *("console-setup", "cron", "dbus", "iproute2", "locales", "openssh-client", "sudo", "tzdata"),
     *("libpam-systemd", "systemd-cryptsetup", "systemd-sysv", "udev"),
     *("python3", "python3-click", "python3-lz4", "python3-tomlkit", "python3-tqdm"),
+    "python3-prometheus-client",
 )
 _FOR_HARDWARE = (
     *("amd64-microcode", "intel-microcode", "firmware-linux", "firmware-atheros"),
