@@ -8,6 +8,7 @@ IN_GUESTS := $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 test: setup check
 	$(IN_GUESTS) tests/system -m 'not full and not two_machines'
+	$(BIN)/pytest tests/system -m 'not full and two_machines'
 	$(IN_GUESTS) tests/patched -m 'not full'
 	$(IN_GUESTS) tests/boot -m 'not full'
 
@@ -22,7 +23,9 @@ test-full: setup check
 	$(IN_GUESTS) tests/system -m 'not two_machines'
 	$(BIN)/pytest tests/system -m two_machines
 	$(IN_GUESTS) tests/boot
-	LAB_ZFS=patched $(IN_GUESTS) tests/system -m 'not full and not two_machines'
+	for zfs in 2.1 patched 2.4; do \
+		LAB_ZFS=$$zfs $(IN_GUESTS) tests/system -m 'not full and not two_machines' || exit; \
+	done
 	for zfs in patched debug 2.4; do LAB_ZFS=$$zfs $(IN_GUESTS) tests/patched || exit; done
 
 demo:

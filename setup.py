@@ -19,6 +19,7 @@ setup(
     package_data={
         "beadm.hooks": ["files/*"],
         "beadm_theme": ["*.txt", "*.png"],
+        "lpreserver.health": ["*.yml"],
         "zfs_throttle": ["dkms-hook"],
         "zfs_throttle_patches": ["*.patch"],
     },

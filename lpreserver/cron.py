@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lpreserver.config.model import FILE, Config
 from lpreserver.config.read import load
+from lpreserver.timing import beat_of
 from zfscore.files import ensure_file
 from zfscore.locks import locked
 from zfscore.shell import SYSTEM_PATH
@@ -17,23 +18,28 @@ from zfscore.shell import SYSTEM_PATH
 CRON_FILE = Path("/etc/cron.d/lpreserver")
 
 
+def suite_command(python: str = sys.executable) -> list[str]:
+    """This installation's `lpreserver`, whatever the PATH."""
+    return [python, "-P", "-m", "lpreserver"]
+
+
 def render(config: Config, python: str) -> str:
-    timings = [s.frequency for s in config.schedules] + [r.time for r in config.routes]
-    if all(timing.text == "manual" for timing in timings):
+    settings = config.settings
+    jobs = (*config.schedules, *config.routes, *config.scrubs, *config.clients)
+    if not (jobs or settings.email or settings.notify or settings.textfile):
         return ""
-    # Each interval is a multiple of the shorter ones, and all of them include the full hour.
-    if minutes := min((t.minutes for t in timings if t.minutes), default=None):
-        times = ["0 * * * *" if minutes == 60 else f"*/{minutes} * * * *"]
-    else:
-        hours = sorted({t.hour for t in timings if t.hour is not None})
-        times = [*(f"0 {hour} * * *" for hour in hours), "30 * * * *"]
+    timings = [s.frequency for s in config.schedules] + [r.time for r in config.routes]
+    timings += [client.time for client in config.clients if client.time]
+    minutes = max(1, (beat_of(timings).seconds or 0) // 60)
+    times = ["* * * * *" if minutes == 1 else f"*/{minutes} * * * *"]
 
     # To cron, a bare % is a line break.
-    command = shlex.join([python, "-P", "-m", "lpreserver", "run-due"]).replace("%", r"\%")
+    command = shlex.join([*suite_command(python), "run-due", "--quiet"]).replace("%", r"\%")
     lines = [
         f"# Generated from {FILE}; changes here are lost.",
         f"PATH={SYSTEM_PATH}:/usr/bin:/bin",
     ]
+    # cron itself mails only what keeps lpreserver from doing so.
     if config.settings.email:
         lines.append(f"MAILTO={','.join(config.settings.email)}")
     lines += [f"{time} root {command}" for time in [*times, "@reboot"]]

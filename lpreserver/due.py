@@ -4,9 +4,15 @@ import shlex
 from collections.abc import Collection, Iterable
 from datetime import tzinfo
 
-from lpreserver.config.model import Config, Route
+from lpreserver import retention
+from lpreserver.config.model import Config, Route, Schedule
 from lpreserver.lastrun import LastRun
+from lpreserver.timing import DAY, HOUR, Timing
 from zfscore.errors import Problem
+from zfscore.listing import list_tree
+from zfscore.names import is_within
+
+_PLUGGED_IN_EVERY = 14 * DAY
 
 
 def carries(config: Config, route: Route, datasets: Collection[str]) -> bool:
@@ -15,8 +21,6 @@ def carries(config: Config, route: Route, datasets: Collection[str]) -> bool:
 
 def idle_routes(config: Config, routes: Iterable[Route]) -> list[Problem]:
     """A warning for each route that waits for scheduled snapshots which will never come."""
-    tops = [schedule.dataset for schedule in config.schedules]
-    scopes = [config.scope("snapshot-exclude", top) for top in tops]
     return [
         Problem(
             f"Replication to {route.destination} will not start by itself.",
@@ -25,23 +29,51 @@ def idle_routes(config: Config, routes: Iterable[Route]) -> list[Problem]:
             + shlex.join(["lpreserver", "cronsnap", route.dataset, "start", "daily@22", "10"]),
         )
         for route in routes
-        if route.time.text == "sync"
-        and not carries(config, route, tops)
-        and not any(scope.covers(route.dataset) for scope in scopes)
+        if route.time.text == "sync" and not _feeding(config, route)
     ]
 
 
 def is_due(
-    route: Route, last: LastRun | None, newest_snapshot: float, now: float, zone: tzinfo | None
+    timing: Timing, last: LastRun | None, newest_snapshot: float, now: float, zone: tzinfo | None
 ) -> bool:
-    """Whether a route has missed its time. `newest_snapshot` is the last scheduled one's time."""
-    if route.time.text == "manual":
+    """Whether a transfer has missed its time. `newest_snapshot` is the last scheduled one's."""
+    if timing.text == "manual":
         return False
-    start = newest_snapshot if route.time.text == "sync" else route.time.period_start(now, zone)
-    return bool(start) and not (last and (start or 0) <= last.started <= now)
+    if last and last.needs_retry:
+        return True
+    if timing.period:
+        return timing.is_due(last.started if last else 0, now, zone)
+    return bool(newest_snapshot) and not (last and newest_snapshot <= last.started <= now)
 
 
-def is_unfinished(route: Route, last: LastRun | None) -> bool:
-    return route.time.text != "manual" and bool(
-        last and last.outcome in ("interrupted", "unfinished")
-    )
+def newest_snapshot(config: Config, route: Route, now: float) -> float:
+    """A snapshot can be left waiting by a run that was still busy, or by a power cut."""
+    below = [s.dataset for s in config.schedules if is_within(s.dataset, route.dataset)]
+    try:
+        tree = list_tree([route.dataset, *below], recursive=False)
+    except Problem:
+        return now  # The run will name the cause.
+    times = (retention.scheduled_time(s.label) for d in tree.values() for s in d.snapshots)
+    return max((taken for taken in times if taken and taken <= now), default=0)
+
+
+def overdue_after(config: Config, route: Route) -> int:
+    """The age at which a route's last good run is too old; 0 for never."""
+    if route.overdue is not None:
+        return route.overdue
+    if route.time.text == "plug":
+        return _PLUGGED_IN_EVERY
+    periods = [route.time.period]
+    if route.time.text == "sync":
+        periods = [s.frequency.period for s in _feeding(config, route)]
+    period = min(filter(None, periods), default=0)
+    return period and 2 * period + HOUR + DAY * bool(route.window)
+
+
+def _feeding(config: Config, route: Route) -> list[Schedule]:
+    return [
+        schedule
+        for schedule in config.schedules
+        if carries(config, route, [schedule.dataset])
+        or config.scope("snapshot-exclude", schedule.dataset).covers(route.dataset)
+    ]

@@ -1,22 +1,68 @@
 """The names of scheduled snapshots, and which of them have expired."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from time import gmtime
+from typing import Literal, NamedTuple, TypeAlias
 
+from lpreserver.timing import DAY, HOUR
 from zfscore.model import Version
 from zfscore.names import SCHEDULED_LABEL
 
-Keep: TypeAlias = int | Literal["auto"]
 
-_HOUR, _DAY = 3600, 86400
+class Tiers(NamedTuple):
+    """How many periods keep their first snapshot. Only periods that have one count, so neither
+    a pause, nor a flood, nor a wrong clock empties a tier.
+    """
+
+    # The newest so many snapshots.
+    last: int = 0
+    # The days, before the newest one, that keep every snapshot.
+    all: int = 0
+    hourly: int = 0
+    daily: int = 0
+    weekly: int = 0
+    monthly: int = 0
+    yearly: int = 0
+
+    def __str__(self) -> str:
+        return ",".join(f"{tier}={count}" for tier, count in self._asdict().items() if count)
+
+    def kept(self, times: Sequence[float]) -> set[int]:
+        """Positions in `times`, which is in the order of creation. The newest always stays."""
+        chosen = set(range(len(times))[-max(self.last, 1) :])
+        for tier, period_of in _PERIODS.items():
+            if count := getattr(self, tier):
+                members = defaultdict(list)
+                for position, time in enumerate(times):
+                    members[period_of(time)].append(position)
+                periods = list(members.values())
+                if tier == "all":
+                    chosen.update(*periods[-count - 1 :])
+                else:
+                    chosen.update(period[0] for period in periods[-count:])
+        return chosen
+
+
+Keep: TypeAlias = int | Literal["auto"] | Tiers
+
+_PERIODS: Mapping[str, Callable[[float], object]] = {
+    "all": lambda time: time // DAY,
+    "hourly": lambda time: time // HOUR,
+    "daily": lambda time: time // DAY,
+    # 1970 began on a Thursday, and weeks begin on Monday.
+    "weekly": lambda time: (time // DAY + 3) // 7,
+    "monthly": lambda time: gmtime(time)[:2],
+    "yearly": lambda time: gmtime(time)[0],
+}
 # Up to each age, `auto` keeps the newest snapshot among those whose names start alike.
 _THINNING = (
-    (_HOUR, "auto-YYYY-MM-DD-HH-MM-SS"),
-    (_DAY, "auto-YYYY-MM-DD-HH"),
-    (30 * _DAY, "auto-YYYY-MM-DD"),
-    (365 * _DAY, "auto-YYYY-MM"),
+    (HOUR, "auto-YYYY-MM-DD-HH-MM-SS"),
+    (DAY, "auto-YYYY-MM-DD-HH"),
+    (30 * DAY, "auto-YYYY-MM-DD"),
+    (365 * DAY, "auto-YYYY-MM"),
 )
 
 
@@ -43,8 +89,11 @@ def scheduled(snapshots: Sequence[Version]) -> list[Version]:
 def expired(snapshots: Sequence[Version], keep: Keep, now: float) -> list[Version]:
     """Picks from one dataset's snapshots, oldest first. The newest scheduled one always stays."""
     ours = scheduled(snapshots)
-    if keep != "auto":
+    if isinstance(keep, int):
         return ours[:-keep]
+    if isinstance(keep, Tiers):
+        kept = keep.kept([scheduled_time(snapshot.label) or 0 for snapshot in ours])
+        return [snapshot for position, snapshot in enumerate(ours) if position not in kept]
 
     doomed, taken = [], set()
     for snapshot in reversed(ours):

@@ -35,3 +35,9 @@ def _expanded(rights: set[str], sets: dict[str, set[str]]) -> frozenset[str]:
     while more := {right for name in rights for right in sets.get(name, ())} - rights:
         rights = rights | more
     return frozenset(right for right in rights if not right.startswith("@"))
+
+
+def written(dataset: str, rights: Collection[str]) -> str:
+    """What `zfs allow` would print if everyone had just these."""
+    grant = f"\teveryone {','.join(sorted(rights))}"
+    return f"---- Permissions on {dataset} ----\nLocal+Descendent permissions:\n{grant}\n"

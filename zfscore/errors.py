@@ -31,6 +31,10 @@ class Problem(Exception):
     def __str__(self) -> str:
         return " ".join(filter(None, [self.what, self.why, self.try_next]))
 
+    def plainly(self) -> "Problem":
+        """Only the words, which can be passed to another process."""
+        return Problem(self.what, self.why, self.try_next)
+
     def as_dict(self) -> dict[str, str]:
         return {"what": self.what, "why": self.why, "try_next": self.try_next}
 

@@ -113,6 +113,13 @@ def get_properties(name: str, keys: Iterable[str]) -> dict[str, str]:
     return values
 
 
+def get_own_user_properties(name: str) -> dict[str, str]:
+    """Those that are not inherited."""
+    with _opened(name) as (_, handle):
+        found = nvlist.unpack(_library().zfs_get_user_props(handle))
+    return {key: each["value"] for key, each in found.items() if each["source"] in (name, "$recvd")}
+
+
 def pool_config(pool: str) -> dict[str, Any]:
     """The source of `zpool status`, with the sizes and GUIDs that it leaves out."""
     with _session() as session:

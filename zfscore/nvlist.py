@@ -4,7 +4,18 @@ import ctypes
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_uint, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    byref,
+    c_char_p,
+    c_int,
+    c_int32,
+    c_size_t,
+    c_uint,
+    c_uint8,
+    c_uint64,
+    c_void_p,
+)
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -17,6 +28,7 @@ Signatures = Mapping[str, Sequence[Any]]
 
 _UNIQUE_NAMES = 1
 _INT32, _UINT64, _STRING, _UINT64_ARRAY, _NVLIST, _NVLIST_ARRAY = 5, 8, 9, 16, 19, 20
+_UINT8_ARRAY = 26
 
 
 def load(sonames: Sequence[str], signatures: Signatures) -> ctypes.CDLL:
@@ -38,6 +50,8 @@ def _library() -> ctypes.CDLL:
         ["libnvpair.so.3"],
         {
             "nvlist_alloc": (c_int, POINTER(c_void_p), c_uint, c_int),
+            "nvlist_unpack": (c_int, c_char_p, c_size_t, POINTER(c_void_p), c_int),
+            "nvpair_value_uint8_array": (c_int, c_void_p, c_void_p, POINTER(c_uint)),
             "nvlist_free": (None, c_void_p),
             "fnvlist_add_boolean": (None, c_void_p, c_char_p),
             "fnvlist_add_uint64": (None, c_void_p, c_char_p, c_uint64),
@@ -96,9 +110,13 @@ def unpack(nvlist: int | None) -> dict[str, Any]:
             value = unpack(library.fnvpair_value_nvlist(pair))
         elif kind == _UINT64_ARRAY:
             value = _array(library.nvpair_value_uint64_array, pair, c_uint64)
+        elif kind == _UINT8_ARRAY:
+            value = bytes(_array(library.nvpair_value_uint8_array, pair, c_uint8))
         elif kind == _NVLIST_ARRAY:
             value = [*map(unpack, _array(library.nvpair_value_nvlist_array, pair, c_void_p))]
-        values[os.fsdecode(library.nvpair_name(pair))] = value
+        name = os.fsdecode(library.nvpair_name(pair))
+        # A crafted list can have a name twice, and the kernel might read the other one.
+        values[name] = None if name in values else value
         pair = library.nvlist_next_nvpair(nvlist, pair)
     return values
 
@@ -115,3 +133,11 @@ def consume(nvlist: int | None) -> dict[str, Any]:
         return unpack(nvlist)
     finally:
         _library().nvlist_free(nvlist)
+
+
+def decode(content: bytes) -> dict[str, Any]:
+    """Reads a list as a stream carries it. Empty if it is none."""
+    nvlist = c_void_p()
+    if _library().nvlist_unpack(content, len(content), byref(nvlist), 0):
+        return {}
+    return consume(nvlist.value)

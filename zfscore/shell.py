@@ -85,3 +85,9 @@ def is_installed(program: str) -> bool:
 
 def options(flag: str, properties: Mapping[str, str]) -> list[str]:
     return [word for key, value in properties.items() for word in (flag, f"{key}={value}")]
+
+
+def last_words(file: int) -> str:
+    """The end of what a program has written to a file, as one line."""
+    tail = os.pread(file, 2000, max(0, os.fstat(file).st_size - 2000))
+    return " ".join(os.fsdecode(tail).split())

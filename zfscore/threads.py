@@ -27,8 +27,10 @@ class Background(Generic[Result]):
         except BaseException as error:
             self._error = error
 
-    def wait(self) -> None:
-        self._thread.join()
+    def wait(self, seconds: float | None = None) -> bool:
+        """Returns whether it has ended."""
+        self._thread.join(seconds)
+        return not self._thread.is_alive()
 
     def result(self) -> Result:
         self.wait()

@@ -7,9 +7,11 @@ from zfscore import libzfs
 
 # From vdev_state_t, vdev_stat_t and pool_scan_stat_t in OpenZFS's include/sys/fs/zfs.h.
 _STATES = {2: "OFFLINE", 3: "REMOVED", 4: "UNAVAIL", 5: "FAULTED", 6: "DEGRADED", 7: "ONLINE"}
-_STATE, _REPLACEABLE_SIZE = 1, 6
+_STATE, _ALLOCATED, _SIZE, _REPLACEABLE_SIZE, _ERRORS = 1, 3, 4, 6, slice(20, 23)
+_SCAN_START, _SCAN_END, _SCAN_PAUSE = 2, 3, 11
 _SCAN_KIND, _SCAN_STATE, _TO_EXAMINE, _SKIPPED, _SCAN_ERRORS, _ISSUED = 0, 1, 4, 6, 8, 14
-_RESILVER, _SCANNING = 2, 1
+_SCRUB, _RESILVER, _SCANNING, _FINISHED = 1, 2, 1, 2
+ERROR_KINDS = ("read", "write", "checksum")
 
 
 class Vdev(NamedTuple):
@@ -29,6 +31,10 @@ class Vdev(NamedTuple):
     # Whether it has yet to get all of its data.
     is_behind: bool
     children: tuple["Vdev", ...]
+    # One count for each of ERROR_KINDS.
+    errors: tuple[int, ...] = (0, 0, 0)
+    allocated: int = 0
+    size: int = 0
 
     @property
     def is_working(self) -> bool:
@@ -41,6 +47,14 @@ class Vdev(NamedTuple):
             yield from child.leaves()
 
 
+class Scan(NamedTuple):
+    """ZFS remembers only the last one, so after a resilver both times are 0."""
+
+    is_running: bool = False
+    scrub_started: int = 0
+    scrub_finished: int = 0
+
+
 class Topology(NamedTuple):
     name: str
     guid: int
@@ -48,6 +62,9 @@ class Topology(NamedTuple):
     # The bytes that a running resilver has done, and their total.
     resilver: tuple[int, int] | None
     resilver_errors: int
+    scan: Scan = Scan()
+    # The blocks that no disk has a good copy of.
+    data_errors: int = 0
 
     def leaves(self) -> list[Vdev]:
         return [leaf for top in self.tops for leaf in top.leaves()]
@@ -71,7 +88,17 @@ def read_topology(pool: str) -> Topology:
     progress = (scan[_ISSUED], scan[_TO_EXAMINE] - scan[_SKIPPED])
     is_running = is_resilver and scan[_SCAN_STATE] == _SCANNING
     errors = scan[_SCAN_ERRORS] * is_resilver
-    return Topology(pool, config["pool_guid"], tops, progress if is_running else None, errors)
+    resilver, lost = progress if is_running else None, config.get("error_count", 0)
+    return Topology(pool, config["pool_guid"], tops, resilver, errors, _scan(scan), lost)
+
+
+def _scan(stats: list[int]) -> Scan:
+    is_scrub = stats[_SCAN_KIND] == _SCRUB
+    return Scan(
+        stats[_SCAN_STATE] == _SCANNING and not (is_scrub and stats[_SCAN_PAUSE]),
+        stats[_SCAN_START] * is_scrub,
+        stats[_SCAN_END] * (is_scrub and stats[_SCAN_STATE] == _FINISHED),
+    )
 
 
 def _vdev(config: dict[str, Any], role: str, top: dict[str, Any]) -> Vdev:
@@ -88,4 +115,7 @@ def _vdev(config: dict[str, Any], role: str, top: dict[str, Any]) -> Vdev:
         bool(config.get("whole_disk")),
         "resilver_txg" in config,
         tuple(_vdev(child, role, top) for child in config.get("children", ())),
+        tuple(stats[_ERRORS]),
+        stats[_ALLOCATED],
+        stats[_SIZE],
     )

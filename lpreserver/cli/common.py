@@ -16,6 +16,15 @@ recursive_option = click.option(
 )
 
 
+class EitherOrder(click.Group):
+    """Takes `NAME start` for `start NAME`, and likewise `stop`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[1:2] in (["start"], ["stop"]):
+            args = [args[1], args[0], *args[2:]]
+        return super().parse_args(ctx, args or ["--help"])
+
+
 def dataset_name(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
     from lpreserver.config import values
 

@@ -49,14 +49,14 @@ def restore(
     DATASET is its name on this machine, and may be gone. Run it again to resume.
     """
     from lpreserver.cli.reports import TerminalWatcher
-    from lpreserver.replication.targets.connect import connect_plainly
+    from lpreserver.replication.targets.connect import read_from
+    from lpreserver.replication.targets.link import Link
     from lpreserver.restore import tree
-    from lpreserver.restore.fetch import Link
     from lpreserver.restore.state import Incomplete
 
     route = route_that_carries(load_config(), dataset, host)
     require_root()
-    with Link(lambda: connect_plainly(route.login)) as link:
+    with Link(lambda: read_from(route)) as link:
         archive = tree.open_archive(link, route.root, dataset, with_children=not no_children)
         # Without a time, newer snapshots are no reason to start again.
         begun = None if moment else tree.unfinished_point(new)

@@ -60,6 +60,8 @@ def resolve(
                 choices = f"Choose one:\n{command} --keep-aside\n{command} --discard"
                 raise Problem("Nothing was changed.", try_next=choices)
 
+            if discard:
+                _check_destructible(route, sides)
             decision = (conflicts.discard if discard else conflicts.keep_aside)(route, sides, found)
             if discard:
                 changes = [
@@ -139,10 +141,17 @@ def pruneremote(
             "Set one by adding the target again with --keep N, --keep auto or --keep source.",
         )
     with route_lock(route), both_sides(config, route) as sides:
+        _check_destructible(route, sides)
         if orphans or kept_aside:
             _remove_leftovers(route, sides, orphans, kept_aside, yes, dry_run)
         else:
             _apply_retention(config, route, sides, yes, dry_run)
+
+
+def _check_destructible(route: "Route", sides: "Sides") -> None:
+    if sides.target.is_append_only:
+        why = f"{route.machine} is append-only: only its admin can remove anything."
+        raise Problem("Nothing was changed.", why)
 
 
 def _apply_retention(
@@ -196,11 +205,12 @@ def _remove_leftovers(
 
 
 def _replicate(config: "Config", route: "Route", exceptions: "Exceptions") -> None:
-    from lpreserver.cli.reports import TerminalWatcher, echo_replication
+    from lpreserver.cli.reports import TerminalWatcher, echo_lines
     from lpreserver.replication.run import replicate_locked
+    from lpreserver.summaries import replication_lines
 
-    report = replicate_locked(config, route, TerminalWatcher(), exceptions)
-    echo_replication(report)
+    report = replicate_locked(config, route, TerminalWatcher(), exceptions=exceptions)
+    echo_lines(replication_lines(report))
     echo_warnings(report.warnings)
     finish(report.failures)
 

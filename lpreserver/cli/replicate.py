@@ -6,7 +6,7 @@ from lpreserver.cli import recovery, repair
 from lpreserver.cli.common import RULE, dataset_argument, dataset_name, load_config
 from lpreserver.cli.excludes import add_exclude_commands
 from lpreserver.cli.routes import host_argument, one_route, routes_of
-from lpreserver.cli.schedules import warn_without_cron
+from lpreserver.cli.schedules import warn_if_unserved
 from zfscore.errors import Problem
 from zfscore.terminal import (
     dry_run_option,
@@ -47,10 +47,13 @@ def replicate() -> None:
 @click.option("--name", help="The replica's name in REMOTEDS.  [default: the short host name]")
 @click.option("--transport", metavar="auto|agent|plain", help="[default: auto]")
 @click.option(
-    "--keep", metavar="N|auto|source|all", help="Retention on the target.  [default: all]"
+    "--keep", metavar="N|TIERS|auto|source|all", help="Retention on the target.  [default: all]"
 )
 @click.option("--bwlimit", metavar="RATE", help="Bytes per second, such as 500K or 10M, or off.")
 @click.option("--retries", metavar="N", help="Further tries without progress.  [default: 5]")
+@click.option("--window", metavar="FROM-TO|off", help="Run only then, such as 19:00-06:00.")
+@click.option("--timeout", metavar="TIME", help="End a run that hangs.  [default: 30min]")
+@click.option("--overdue", metavar="AGE|off", help="Report a replica this old.  [default: by TIME]")
 @click.option("--take-over", is_flag=True, help="Carry on a replica that another source made.")
 @json_option
 def add(
@@ -58,8 +61,9 @@ def add(
 ) -> None:
     """Test a target, and replicate DATASET to REMOTEDS/HOSTNAME on it from now on.
 
-    TIME is sync (after each scheduled snapshot), an hour from 0 to 23, hour, 30min, 10min, 5min
-    or manual. Adding a target again changes its time and the options given.
+    TIME is sync (after each scheduled snapshot), an hour from 0 to 23, hour, 30min, 10s and the
+    like, plug (when a local pool's disk is plugged in) or manual. Adding a target again changes
+    its time and the options given.
     """
     from lpreserver.config.edit import route_from
     from lpreserver.replication import enrol, explain
@@ -78,6 +82,7 @@ def add(
     findings = enrol.add(config, route, take_over)
 
     tier = "minimal" if findings.missing_rights else "full"
+    tier = "append-only" if findings.is_append_only else tier
     if as_json:
         warnings = [warning.as_dict() for warning in findings.warnings]
         found = {"uses": findings.transport, "rights": tier, "warnings": warnings}
@@ -87,12 +92,12 @@ def add(
             f"{route.dataset} will be replicated to {route.destination} ({route.time.text})."
         )
         click.echo(f"Transport: {findings.transport}. Rights: {tier}.")
-        if findings.missing_rights:
+        if tier == "minimal":
             click.echo(f"That is enough. To mirror renames too, as root on {route.machine}:")
             click.echo(f"  {explain.allow_command(route, findings.missing_rights)}")
     echo_warnings(findings.warnings)
     if route.time.text != "manual":
-        warn_without_cron()
+        warn_if_unserved(route.time)
 
 
 @replicate.command("list")
@@ -112,6 +117,9 @@ def list_routes(as_json: bool) -> None:
             "Name": route.name if route.name != short_host_name() else None,
             "Keep": route.keep,
             "Limit": route.bwlimit and f"{size_text(route.bwlimit)}/s",
+            "Window": route.window,
+            "Verify": route.verify
+            and route.verify.text + " deep" * route.deep + " drill" * route.drill,
         }
         rest = "".join(f" {label}: {value}" for label, value in extras.items() if value)
         click.echo(f"{route.dataset} -> {login}:{route.remote} Time: {route.time.text}{rest}")
@@ -164,6 +172,15 @@ def remove(dataset: str, host: str | None) -> None:
     require_root()
     echo_warnings(enrol.remove(config, route))
     click.echo(f"{dataset} is no longer replicated to {route.destination}. The replica stays.")
+
+
+@replicate.command()
+def key() -> None:
+    """Print this machine's public key, for a server's `client add`."""
+    from lpreserver.replication import keys
+
+    require_root()
+    click.echo(keys.public_key())
 
 
 @replicate.command()

@@ -1,29 +1,26 @@
-"""`cronsnap`, `listcron` and the command that cron runs."""
+"""`cronsnap` and `listcron`."""
+
+from typing import TYPE_CHECKING
 
 import click
 
-from lpreserver.cli.common import RULE, dataset_argument, dataset_name, load_config
+from lpreserver.cli.common import RULE, EitherOrder, dataset_argument, dataset_name, load_config
 from lpreserver.cli.excludes import add_exclude_commands
 from zfscore.errors import Problem
 from zfscore.terminal import (
     confirm,
     echo_json,
-    echo_problem,
     echo_warnings,
     json_option,
     require_root,
     yes_option,
 )
 
-
-class _EitherOrder(click.Group):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if args[1:2] in (["start"], ["stop"]):
-            args = [args[1], args[0], *args[2:]]
-        return super().parse_args(ctx, args or ["--help"])
+if TYPE_CHECKING:
+    from lpreserver.timing import Timing
 
 
-@click.group(cls=_EitherOrder)
+@click.group(cls=EitherOrder)
 def cronsnap() -> None:
     """Schedule snapshots.
 
@@ -35,19 +32,26 @@ def cronsnap() -> None:
 @dataset_argument
 @click.argument("frequency")
 @click.argument("keep", required=False)
-def start(dataset: str, frequency: str, keep: str | None) -> None:
+@click.option("--before", metavar="COMMAND|off", help="Run this before each snapshot.")
+@click.option("--after", metavar="COMMAND|off", help="Run this after it, whatever has happened.")
+@click.option(
+    "--hook-timeout", "hooktimeout", metavar="TIME", help="Kill either after this.  [default: 60s]"
+)
+def start(dataset: str, frequency: str, keep: str | None, **hooks: str | None) -> None:
     """Snapshot DATASET on a schedule, and keep the newest KEEP.
 
-    FREQUENCY is daily@HH (local time), hourly, 30min, 10min, 5min or auto. With auto, a
-    snapshot is taken every 5 minutes and older ones are thinned out; it needs no KEEP.
+    FREQUENCY is daily@HH (local time), hourly, 30min, 5min, 10s and the like, or auto. With auto,
+    a snapshot is taken every 5 minutes and older ones are thinned out; it needs no KEEP. KEEP can
+    also be tiers, such as hourly=48,daily=30,monthly=12. Hooks stay as they are unless given.
     """
-    from lpreserver.config.edit import editing
+    from lpreserver.config.edit import editing, overlaid
     from lpreserver.config.model import Scope
     from lpreserver.config.read import parse_schedule
     from lpreserver.snapshots.take import datasets_of
 
-    fields = {"dataset": dataset, "frequency": frequency} | ({} if keep is None else {"keep": keep})
-    schedule = parse_schedule(fields)
+    old = load_config().schedule_of(dataset)
+    fields = {"dataset": dataset, "frequency": frequency, "keep": keep, **hooks}
+    schedule = parse_schedule(overlaid(old.fields() | {"keep": None} if old else {}, fields))
     require_root()
     datasets_of(Scope(dataset, recursive=False), history=False)
     with editing() as editor:
@@ -56,7 +60,7 @@ def start(dataset: str, frequency: str, keep: str | None) -> None:
     click.echo(f"Snapshots of {dataset} are scheduled: {schedule.frequency.text}, {kept}.")
     if keep is not None and schedule.keep == "auto":
         echo_warnings([Problem(f"auto keeps snapshots by age, so the count {keep} has no effect.")])
-    warn_without_cron()
+    warn_if_unserved(schedule.frequency)
 
 
 @cronsnap.command()
@@ -67,7 +71,7 @@ def stop(dataset: str, yes: bool) -> None:
 
     Its snapshots stay, unless a schedule further up takes over and would prune them. Then it asks.
     """
-    from lpreserver import due, lastrun
+    from lpreserver import due, lastrun, store
     from lpreserver.config.edit import editing
     from lpreserver.snapshots.job import lost_by_stopping
 
@@ -81,7 +85,7 @@ def stop(dataset: str, yes: bool) -> None:
     with editing() as editor:
         editor.remove_schedule(dataset)
     click.echo(f"{dataset} no longer has a schedule of its own.")
-    lastrun.forget(lastrun.schedule_id(dataset))
+    store.forget(lastrun.id_of("snapshots", dataset))
     echo_warnings(due.idle_routes(load_config(), config.routes))
 
 
@@ -92,12 +96,14 @@ def list_schedules(dataset: str | None, as_json: bool) -> None:
     """List the snapshot schedules."""
     schedules = [s for s in load_config().schedules if dataset in (None, s.dataset)]
     if as_json:
-        echo_json([s._asdict() | {"frequency": s.frequency.text} for s in schedules])
+        echo_json([s.fields() | {"keep": s.fields()["keep"] or "auto"} for s in schedules])
         return
     click.echo(f"Datasets scheduled for snapshots:\n{RULE}")
     for schedule in schedules:
         frequency = "Automatic" if schedule.keep == "auto" else schedule.frequency.text
         click.echo(f"{schedule.dataset} - {frequency} - total: {schedule.keep}")
+        for moment, command in (("before", schedule.before), ("after", schedule.after)):
+            click.echo(f"  {moment}: {command}\n" if command else "", nl=False)
 
 
 add_exclude_commands(cronsnap, "snapshot-exclude", "snapshots")
@@ -112,53 +118,23 @@ def listcron(context: click.Context, kind: str, as_json: bool) -> None:
     if kind == "snap":
         context.invoke(list_schedules, dataset=None, as_json=as_json)
     else:
-        # lpreserver schedules no scrubs.
-        click.echo("[]" if as_json else f"Pools scheduled for scrub:\n{RULE}")
+        from lpreserver.cli.scrubs import list_scrubs
+
+        context.invoke(list_scrubs, pool=None, as_json=as_json)
 
 
-@click.command()
-def run_due() -> None:
-    """Run the jobs that are due or were missed; cron calls this.
-
-    It also regenerates the cron file from the settings. What it prints, and so what cron mails,
-    follows the emailopts setting.
-    """
-    from lpreserver import cron, log, scheduler
-    from lpreserver.cli.reports import echo_job, echo_replication
-    from lpreserver.snapshots.job import JobReport
-
-    require_root()
-    try:
-        config = load_config()
-    except Problem as problem:
-        log.error(problem)
-        raise
-    try:
-        cron.refresh()
-    except OSError as error:
-        # A full disk is when pruning is needed most.
-        log.warning(f"The cron file was not regenerated: {error}")
-    level, failed = config.settings.emailopts, False
-    for report in scheduler.run_due(config):
-        if isinstance(report, JobReport):
-            if level == "ALL":
-                echo_job(report)
-        else:
-            if level == "ALL":
-                echo_replication(report)
-            if level != "ERRORS":
-                echo_warnings(report.warnings)
-        for failure in report.failures:
-            echo_problem(failure)
-            failed = True
-    raise click.exceptions.Exit(int(failed))
-
-
-def warn_without_cron() -> None:
+def warn_if_unserved(timing: "Timing | None" = None) -> None:
     from lpreserver import cron
+    from lpreserver.scheduler import service
 
+    if service.is_installed() or service.is_running():
+        return
+    daemon = "lpreserver daemon --install"
     if not cron.is_available():
-        problem = Problem(
-            "Nothing will run yet.", "cron is not installed.", "Run: apt install cron"
+        remedy = f"Run `apt install cron`, or: {daemon}"
+        echo_warnings([Problem("Nothing will run yet.", "cron is not installed.", remedy)])
+    elif timing and (timing.text == "plug" or (timing.seconds or 60) < 60):
+        late = "looks for the disk only at its own times" if timing.text == "plug" else ""
+        echo_warnings(
+            [Problem(f"cron {late or 'runs once a minute at most'}.", "", f"Run: {daemon}")]
         )
-        echo_warnings([problem])

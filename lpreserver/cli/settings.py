@@ -1,15 +1,13 @@
-"""`set`, `get` and `status`."""
+"""`set` and `get`."""
 
-from typing import TYPE_CHECKING
+import os
+import shlex
 
 import click
 
 from lpreserver.cli.common import RULE, load_config
 from zfscore.errors import Problem
-from zfscore.terminal import echo_json, echo_warnings, json_option, require_root
-
-if TYPE_CHECKING:
-    from lpreserver.status import Status
+from zfscore.terminal import echo_json, json_option, require_root
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -21,10 +19,16 @@ def set_value(key: str, value: str) -> None:
     \b
     recursive ON|OFF           Whether jobs include child datasets (ON)
     pruneremote ON|OFF         Whether targets without --keep follow the source's pruning (OFF)
-    email ADDRESS[,ADDRESS]    Where cron mails the jobs' messages (root)
-    emailopts ALL|WARN|ERRORS  Which messages those are (WARN)
-    duwarn 0-99                Warn when a pool is fuller than this (70)
+    email ADDRESS[,ADDRESS]    Who is told of problems (root)
+    emailopts ALL|WARN|ERRORS  Which messages are sent (WARN)
+    duwarn 0-99                Warn when a pool or target is fuller than this (70)
     duprune 1-99|OFF           Above this, each job gives up the oldest snapshot (OFF)
+    mailfrom ADDRESS|OFF       The sender (lpreserver@HOSTNAME)
+    smtp SERVER|OFF            [smtps://][USER@]HOST[:PORT], in place of sendmail (OFF)
+    smtppassword FILE|OFF      The file that holds that user's password (OFF)
+    notify FILE|OFF            A file of apprise addresses, one on each line (OFF)
+    metrics [HOST:]PORT|OFF    Where the daemon serves Prometheus (127.0.0.1:9956)
+    textfile FILE|OFF          Where each health check writes the same metrics (OFF)
     """
     from lpreserver.config import values
     from lpreserver.config.edit import editing
@@ -34,6 +38,9 @@ def set_value(key: str, value: str) -> None:
         raise Problem(f"{key!r} is not a setting.", f"They are: {', '.join(values.SETTINGS)}.")
     checked = values.SETTINGS[key](value)
     require_root()
+    if key in ("smtppassword", "notify") and checked and os.stat(checked).st_mode & 0o044:
+        remedy = f"Run: chmod 600 {shlex.quote(checked)}"
+        raise Problem(f"Others can read the secrets in {checked}.", try_next=remedy)
     with editing() as editor:
         editor.set(key, checked)
     switched = "enabled" if checked else "disabled"
@@ -46,7 +53,7 @@ def set_value(key: str, value: str) -> None:
             "emailopts": f"E-Mail mode set to: {shown}",
             "duwarn": f"Disk space warning set to: {shown}%",
             "duprune": f"Disk space pruning set to: {_percent(checked)}",
-        }[key]
+        }.get(key, f"{key} set to: {shown or 'OFF'}")
     )
 
 
@@ -66,42 +73,20 @@ def get(as_json: bool) -> None:
         "Disk space warn at": f"{settings.duwarn}%",
         "Disk space prune snapshots at": _percent(settings.duprune),
     }
+    further = {
+        "E-mail sender": "mailfrom",
+        "SMTP server": "smtp",
+        "SMTP password file": "smtppassword",
+        "Apprise addresses in": "notify",
+        "Metrics served at": "metrics",
+        "Metrics written to": "textfile",
+    }
+    for label, key in further.items():
+        if (value := getattr(settings, key)) != settings._field_defaults[key]:
+            lines[label] = value or "OFF"
     click.echo(f"Life-Preserver\n{RULE}")
     for label, value in lines.items():
         click.echo(f"{label:>{max(map(len, lines))}}: {value}")
-
-
-@click.command()
-@json_option
-def status(as_json: bool) -> None:
-    """Show each dataset's newest snapshot, and the newest that has reached each target."""
-    from lpreserver.status import full_pools, statuses
-    from zfscore.threads import Background
-
-    config = load_config()
-    full = Background(lambda: full_pools(config))
-    found = statuses(config)
-    if as_json:
-        echo_json([_as_dict(each) for each in found])
-    else:
-        click.echo(f"DATASET - TARGET - SNAPSHOT - REPLICATION\n{RULE}")
-        for each in found:
-            _echo_status(each)
-    echo_warnings(Problem(f"{pool} is {used}% full.") for pool, used in full.result().items())
-
-
-def _echo_status(status: "Status") -> None:
-    host = status.route.host if status.route else "NONE"
-    snapshot, sent = status.last_snapshot or "NONE", status.last_sent or "NONE"
-    click.echo(f"{status.dataset} -> {host} - {snapshot} - {sent}")
-    for problem in status.problems:
-        click.echo("  " + problem.replace("\n", "\n    "))
-
-
-def _as_dict(status: "Status") -> dict[str, object]:
-    fields = status._asdict()
-    route, run = fields.pop("route"), fields.pop("last_run")
-    return fields | {"target": route and route.destination, "last_run": run and run._asdict()}
 
 
 def _percent(value: object) -> str:

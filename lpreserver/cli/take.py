@@ -81,15 +81,16 @@ def create(
 
 
 def _run_job(dataset: str, everywhere: bool, dry_run: bool, as_json: bool) -> None:
-    from lpreserver.cli.reports import echo_job
+    from lpreserver.cli.reports import echo_lines
     from lpreserver.snapshots.job import run_job
+    from lpreserver.summaries import snapshot_lines
 
     if not dry_run:
         require_root()
     config = load_config()
     job = run_job(config, [dataset], dry_run=dry_run)
     if not as_json:
-        echo_job(job)
+        echo_lines(snapshot_lines(job))
     result = {
         "snapshot": job.label,
         "datasets": job.datasets,
@@ -115,7 +116,8 @@ def _take_manual(
     if not dry_run:
         require_root()
     config = load_config()
-    taken, failures = take_manual(scope_of(config, dataset, recursive), label, comment, dry_run)
+    scope = scope_of(config, dataset, recursive)
+    taken, failures = take_manual(config, scope, label, comment, dry_run)
     what = f"{dataset}@{label} ({counted(len(taken), 'dataset')})"
     if taken and not dry_run:
         log.info(f"snapshot {what}")

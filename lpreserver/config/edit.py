@@ -12,10 +12,14 @@ from lpreserver.config import read, values
 from lpreserver.config.model import (
     FILE,
     FORMAT_VERSION,
+    Client,
     Config,
     ExcludeList,
+    Login,
     Route,
     Schedule,
+    Scrub,
+    as_written,
     short_host_name,
 )
 from zfscore.files import replace_file
@@ -33,12 +37,8 @@ class Editor:
         _update(self._section("settings", tomlkit.table()), {key: stored})
 
     def put_schedule(self, schedule: Schedule) -> None:
-        fields = {
-            "dataset": schedule.dataset,
-            "frequency": schedule.frequency.text,
-            "keep": None if schedule.keep == "auto" else schedule.keep,
-        }
-        self._put("schedule", [s.dataset for s in self.config.schedules], schedule.dataset, fields)
+        scheduled = [s.dataset for s in self.config.schedules]
+        self._put("schedule", scheduled, schedule.dataset, schedule.fields())
 
     def remove_schedule(self, dataset: str) -> None:
         self._remove("schedule", [s.dataset for s in self.config.schedules], dataset)
@@ -48,6 +48,20 @@ class Editor:
 
     def remove_route(self, route: Route) -> None:
         self._remove("target", [r.id for r in self.config.routes], route.id)
+
+    def put_scrub(self, scrub: Scrub) -> None:
+        self._put("scrub", [s.pool for s in self.config.scrubs], scrub.pool, as_written(scrub))
+
+    def remove_scrub(self, pool: str) -> None:
+        self._remove("scrub", [s.pool for s in self.config.scrubs], pool)
+
+    def put_client(self, client: Client) -> None:
+        # A client that is no longer pulled loses these.
+        fields = as_written(client) | ({} if client.login else dict.fromkeys(Login._fields))
+        self._put("client", [c.dataset for c in self.config.clients], client.dataset, fields)
+
+    def remove_client(self, dataset: str) -> None:
+        self._remove("client", [c.dataset for c in self.config.clients], dataset)
 
     def remove_routes(self) -> None:
         self.document.pop(_spelling(self.document, "target"), None)
@@ -61,6 +75,10 @@ class Editor:
                 self._section("target", None)[number],
                 {"dataset": renamed(route.dataset), "id": route.id},
             )
+        for number, scrub in enumerate(self.config.scrubs):
+            _update(self._section("scrub", None)[number], {"pool": renamed(scrub.pool)})
+        for number, client in enumerate(self.config.clients):
+            _update(self._section("client", None)[number], {"dataset": renamed(client.dataset)})
         for (kind, top), children in self.config.excludes.items():
             if renamed(top) != top:
                 self.set_excludes(kind, top, [])
@@ -94,6 +112,11 @@ class Editor:
             del self._section(kind, None)[keys.index(key)]
 
 
+def overlaid(*layers: Mapping[str, object]) -> dict[str, object]:
+    """Later layers win, where they have a value."""
+    return {key: value for layer in layers for key, value in layer.items() if value is not None}
+
+
 def route_from(config: Config, given: Mapping[str, object]) -> Route:
     """A new route, or an existing one to the same place with the `given` fields changed."""
     route = read.parse_route({"name": short_host_name(), **given})
@@ -102,8 +125,7 @@ def route_from(config: Config, given: Mapping[str, object]) -> Route:
         # Behind one address, another port may be another machine.
         same = same and old.fields().get("port") == route.fields().get("port")
         if same and given.get("name", old.name) == old.name:
-            kept = {key: value for key, value in old.fields().items() if value is not None}
-            return read.parse_route({**kept, **given})
+            return read.parse_route(overlaid(old.fields(), given))
     return route._replace(id=os.urandom(4).hex())
 
 

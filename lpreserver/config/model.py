@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from lpreserver.retention import Keep
-from lpreserver.timing import Timing
+from lpreserver.retention import Keep, Tiers
+from lpreserver.timing import DAY, Timing, Window
 from zfscore.names import is_within
+from zfscore.units import duration_text
 
 FOLDER = Path("/etc/lpreserver")
 FILE = FOLDER / "config.toml"
@@ -15,6 +16,8 @@ FORMAT_VERSION = 1
 # How the datasets are called, or begin, in which a restore keeps its work.
 SCRATCH = "lpreserver-scratch"
 TRANSPORTS = ("auto", "agent", "plain")
+DEFAULT_SCRUB = "weekly@7@00"
+_DURATIONS = ("hooktimeout", "timeout", "overdue")
 
 # Table names in the file.
 ExcludeList = Literal["snapshot-exclude", "replication-exclude"]
@@ -26,6 +29,27 @@ def short_host_name() -> str:
     return os.uname().nodename.partition(".")[0]
 
 
+def as_written(entry: NamedTuple) -> dict[str, object]:
+    """An entry as the file has it. None stands for a key that is left out."""
+
+    def written(key: str, value: object) -> object:
+        if key in _DURATIONS and isinstance(value, int):
+            text = duration_text(value) if value else "off"
+            return None if value == entry._field_defaults[key] else text
+        if isinstance(value, Timing):
+            return value.text
+        if isinstance(value, Tiers | Window):
+            return str(value)
+        if isinstance(value, tuple):
+            return list(value) or None
+        return None if value is False or value == "" else value
+
+    fields = entry._asdict()
+    login = fields.pop("login", None)
+    rest = {key: written(key, value) for key, value in fields.items()}
+    return dict(list(rest.items())[:1]) | (login._asdict() if login else {}) | rest
+
+
 class Settings(NamedTuple):
     recursive: bool = True
     pruneremote: bool = False
@@ -33,6 +57,13 @@ class Settings(NamedTuple):
     emailopts: str = "WARN"
     duwarn: int = 70
     duprune: int | None = None
+    mailfrom: str = ""
+    smtp: str = ""
+    # These two name files, which keeps their secrets out of one that everybody can read.
+    smtppassword: str = ""
+    notify: str = ""
+    metrics: str = "127.0.0.1:9956"
+    textfile: str = ""
 
 
 class Scope(NamedTuple):
@@ -52,6 +83,17 @@ class Schedule(NamedTuple):
     dataset: str
     frequency: Timing
     keep: Keep
+    before: str = ""
+    after: str = ""
+    hooktimeout: int = 60
+
+    def fields(self) -> dict[str, object]:
+        return as_written(self) | ({"keep": None} if self.keep == "auto" else {})
+
+
+class Scrub(NamedTuple):
+    pool: str
+    frequency: Timing
 
 
 class Login(NamedTuple):
@@ -78,6 +120,17 @@ class Route(NamedTuple):
     keep: RemoteKeep | None = None
     bwlimit: int | None = None
     retries: int = 5
+    window: Window | None = None
+    # The seconds for which a target may be silent.
+    timeout: int = 1800
+    # The age at which the last good run is too old. None follows from `time`, and 0 is never.
+    overdue: int | None = None
+    # For the time `plug`: the GUIDs of the pools that may be imported.
+    pools: tuple[str, ...] = ()
+    verify: Timing | None = None
+    deep: bool = False
+    drill: bool = False
+    scratch: str = ""
 
     @property
     def host(self) -> str:
@@ -98,10 +151,9 @@ class Route(NamedTuple):
         return f"{self.host}:{self.root}"
 
     def fields(self) -> dict[str, object]:
-        """The route as the file has it. None stands for a key that is left out."""
-        login = self.login._asdict() if self.login else {}
-        rest = {key: value for key, value in self._asdict().items() if key != "login"}
-        return {"dataset": self.dataset, **login, **rest, "time": self.time.text, "id": self.id}
+        fields = as_written(self)
+        del fields["id"]
+        return {"dataset": self.dataset} | fields | {"id": self.id}
 
     def answers_to(self, selector: str) -> bool:
         places = (self.remote, self.root)
@@ -110,11 +162,29 @@ class Route(NamedTuple):
         )
 
 
+class Client(NamedTuple):
+    """A machine whose backups this server keeps, append-only, in `dataset`."""
+
+    dataset: str
+    # The local account that receives them.
+    account: str
+    keep: Tiers | None = None
+    overdue: int = 3 * DAY
+    # The rest is for a client that this server pulls from.
+    login: Login | None = None
+    source: str = ""
+    time: Timing | None = None
+    window: Window | None = None
+    timeout: int = 1800
+
+
 class Config(NamedTuple):
     settings: Settings = Settings()
     schedules: tuple[Schedule, ...] = ()
     routes: tuple[Route, ...] = ()
     excludes: Mapping[tuple[ExcludeList, str], tuple[str, ...]] = {}
+    scrubs: tuple[Scrub, ...] = ()
+    clients: tuple[Client, ...] = ()
 
     def scope(self, kind: ExcludeList, dataset: str) -> Scope:
         return Scope(dataset, self.settings.recursive, self.excludes.get((kind, dataset), ()))
@@ -126,6 +196,9 @@ class Config(NamedTuple):
 
     def schedule_of(self, dataset: str) -> Schedule | None:
         return next((s for s in self.schedules if s.dataset == dataset), None)
+
+    def client_in(self, dataset: str) -> Client | None:
+        return next((client for client in self.clients if client.dataset == dataset), None)
 
     def keep_on(self, route: Route) -> RemoteKeep | None:
         return route.keep or ("source" if self.settings.pruneremote else None)

@@ -28,7 +28,8 @@ class Attempt:
     def __init__(
         self, config: Config, report: Report, sides: Sides, watcher: Watcher, exceptions: Exceptions
     ) -> None:
-        self._route, self._keep = report.route, config.keep_on(report.route)
+        self._route = report.route
+        self._keep = None if sides.target.is_append_only else config.keep_on(report.route)
         self._config, self._report, self._watcher = config, report, watcher
         self._source, self._remote, self._target = sides
         # A failure that may pass, so that a further attempt is worth making.
@@ -71,6 +72,7 @@ class Attempt:
             except LinkLost as problem:
                 link_lost = problem
 
+        self._report.full = self._remote.percent_full
         bases, unfinished = dict(plan.bases), []
         for each in progress:
             transfer = each.transfer
@@ -106,8 +108,7 @@ class Attempt:
     def _deliver(self, plan: Plan, marks: Marks) -> tuple[list[Progress], LinkLost | None]:
         if not plan.transfers:
             return [], None
-        if self._watcher.wants_total:
-            self._watcher.started(sum(estimate(t, s) for t in plan.transfers for s in t.steps))
+        self._watcher.started(lambda: sum(estimate(t, s) for t in plan.transfers for s in t.steps))
         courier = Pusher(self._target, marks, Throttle(self._route.bwlimit), self._watcher.moved)
         try:
             return courier.deliver(plan.transfers), courier.link_lost

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from lpreserver import due, lastrun
+from lpreserver import due, lastrun, store
 from lpreserver.config.edit import editing
 from lpreserver.config.model import Config, Route, Scope
 from lpreserver.replication import explain, marks, ownership, stamps
@@ -31,10 +31,12 @@ class Findings(NamedTuple):
     # What the account lacks for the full tier.
     missing_rights: list[str]
     warnings: list[Problem]
+    is_append_only: bool
 
 
 def add(config: Config, route: Route, take_over: bool) -> Findings:
     _check_unshared(config, route)
+    route = _with_pools(route)
     with both_sides(config, route, check=False) as sides:
         warnings = _check_abilities(route, sides)
         warnings += _check_place(route, sides, take_over) + _check_unmountable(route, sides)
@@ -44,10 +46,23 @@ def add(config: Config, route: Route, take_over: bool) -> Findings:
         editor.put_route(route)
     # The admin has chosen an hour, so the first copy waits for it.
     if route.time.hour is not None and lastrun.load(route.id) is None:
-        lastrun.save(route.id, lastrun.LastRun(time.time(), "new"))
+        lastrun.save(route.id, lastrun.LastRun(time.time(), since=time.time()))
     warnings += due.idle_routes(config, [route]) + bootable.doubts(config, route)
     missing = [right for right in EXTRA_RIGHTS if right not in sides.remote.rights]
-    return Findings(sides.target.transport, missing, warnings)
+    if (is_append_only := sides.target.is_append_only) and route.keep:
+        warnings.append(Problem("--keep has no effect.", "An append-only server prunes by itself."))
+    return Findings(sides.target.transport, missing, warnings, is_append_only)
+
+
+def _with_pools(route: Route) -> Route:
+    """Disks can take turns, so the one that is imported now joins those that are known."""
+    pool = pool_of(route.remote)
+    if route.time.text != "plug":
+        return route._replace(pools=())
+    if not lzc.exists(pool):
+        return route
+    guid = pools.read_pool(pool).properties["guid"]
+    return route._replace(pools=tuple(sorted({*route.pools, guid})))
 
 
 def remove(config: Config, route: Route) -> list[Problem]:
@@ -63,7 +78,8 @@ def remove(config: Config, route: Route) -> list[Problem]:
             _give_up_name(config, route)
         with editing() as editor:
             editor.remove_route(route)
-        lastrun.forget(route.id)
+        store.forget(route.id)
+        store.forget(lastrun.id_of("verify", route.id))
     return warnings
 
 

@@ -9,12 +9,18 @@ from zfscore.errors import Problem
 from zfscore.shell import LOCAL, run
 
 
-def exchange(login: Login) -> None:
-    """OpenSSH does the asking: for the host key's fingerprint, then for the password."""
+def public_key() -> str:
+    """Makes this machine's key if there is none."""
     FOLDER.mkdir(exist_ok=True)
     if not ssh.KEY.exists():
         comment = f"lpreserver@{os.uname().nodename}"
         run(LOCAL, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", comment, "-f", str(ssh.KEY))
+    return ssh.KEY.with_suffix(".pub").read_text().strip()
+
+
+def exchange(login: Login) -> None:
+    """OpenSSH does the asking: for the host key's fingerprint, then for the password."""
+    public_key()
     # ssh-copy-id keeps its scratch files there.
     os.makedirs(os.path.expanduser("~/.ssh"), mode=0o700, exist_ok=True)
     options = ["-o", "StrictHostKeyChecking=ask", "-o", ssh.KNOWN_HOSTS_OPTION]

@@ -8,11 +8,11 @@ from lpreserver.config.model import Route, Scope
 from lpreserver.replication import stamps
 from lpreserver.replication.state import FULL_RIGHTS, GUARDS, Remote, Source
 from lpreserver.replication.targets.base import Target
-from lpreserver.replication.targets.commands import property_options
 from zfscore import delegation, holds, libzfs, lzc
 from zfscore.errors import Problem
 from zfscore.listing import list_tree, no_such_dataset, parse_tree
 from zfscore.names import dataset_of, is_dataset, is_snapshot, is_within
+from zfscore.shell import options
 
 _SOURCE_PROPERTIES = ["type", "origin", "encryptionroot", "compression", "creation"]
 
@@ -61,7 +61,7 @@ def observe_remote(route: Route, target: Target) -> Remote:
         ):
             raise garbled
     if container is None or container.is_volume:
-        guards = property_options(GUARDS)
+        guards = options("-o", GUARDS)
         raise Problem(
             f"There is no file system {route.remote} on {route.machine}.",
             "Its pool is not imported, or it was never created.",

@@ -24,7 +24,7 @@ from zfscore.model import Dataset
 from zfscore.names import pool_of
 from zfscore.shell import LOCAL
 
-HEADER = "lpreserver:record"
+HEADER = stamps.RECORD
 FORMAT_VERSION = "1"
 # A user property holds just under 8 KiB.
 _CHUNK = 8000
@@ -118,6 +118,9 @@ def publish(target: Target, record: Record, top: Dataset, root: str) -> None:
         return
     done = previous.partition(" ")[0]
     bare = [s.name for s in top.snapshots if not done.isdecimal() or s.txg > int(done)]
+    if target.is_append_only:
+        # A run that was cut may have given them theirs, which such a server does not replace.
+        bare[:-1] = [name for name in bare[:-1] if target.read_values(name, [HEADER]) == ["-"]]
     if not bare:
         # The newest restore point still has the datasets that were destroyed after it.
         bare = [top.snapshots[-1].name if top.snapshots else top.name]

@@ -1,5 +1,6 @@
 """What one run of one route did, or with a dry run would do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +40,10 @@ class Report:
     interrupted: bool = False
     # Whether another process was already at it.
     skipped: bool = False
+    # Whether the window closed first.
+    paused: bool = False
+    # How full the target is, in percent.
+    full: int | None = None
 
     def as_dict(self) -> dict[str, Any]:
         fields = {key: value for key, value in vars(self).items() if key != "route"}
@@ -54,11 +59,9 @@ class Report:
 
 
 class Watcher:
-    """Follows a run as it goes. This one ignores it, which spares the run its size estimates."""
+    """Follows a run as it goes. This one ignores it."""
 
-    wants_total = False
-
-    def started(self, total: int) -> None:
+    def started(self, estimate: Callable[[], int]) -> None:
         pass
 
     def moved(self, size: int) -> None:

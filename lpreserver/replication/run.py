@@ -2,7 +2,7 @@
 
 import random
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 
 from lpreserver import lastrun, log
 from lpreserver.config.model import Config, Route
@@ -10,20 +10,26 @@ from lpreserver.replication import explain
 from lpreserver.replication.attempt import Attempt
 from lpreserver.replication.plan import Exceptions
 from lpreserver.replication.report import Report, Watcher
-from lpreserver.replication.sides import both_sides
+from lpreserver.replication.sides import both_sides, observe_sides
 from lpreserver.replication.state import Remote
 from lpreserver.replication.targets.base import LinkLost
+from lpreserver.replication.targets.connect import connect
+from lpreserver.replication.targets.link import Link
+from lpreserver.replication.vigil import Vigil, WindowClosed
+from lpreserver.timing import Window
 from zfscore.errors import Problem
 from zfscore.holds import lock_for, tag_for
 from zfscore.locks import AlreadyRunning, locked
 
 _LONGEST_PAUSE = 60
+# How long an admin's command waits for a run to end.
+_PATIENCE = 30
+_NO_EXCEPTIONS = Exceptions()
 
 
-def route_lock(route: Route) -> AbstractContextManager[None]:
-    return locked(
-        lock_for(tag_for(route.id)), f"Replication of {route.dataset} to {route.destination}"
-    )
+def route_lock(route: Route, patience: float = _PATIENCE) -> AbstractContextManager[None]:
+    job = f"Replication of {route.dataset} to {route.destination}"
+    return locked(lock_for(tag_for(route.id)), job, patience)
 
 
 def rehearse(config: Config, route: Route) -> Report:
@@ -36,62 +42,91 @@ def rehearse(config: Config, route: Route) -> Report:
     return report
 
 
-def replicate(config: Config, route: Route, watcher: Watcher) -> Report:
+def replicate(
+    config: Config,
+    route: Route,
+    watcher: Watcher,
+    link: Link | None = None,
+    window: Window | None = None,
+) -> Report:
+    """A `link` is left open for the next run. Only a run that is given a `window` heeds it."""
     try:
-        with route_lock(route):
-            return replicate_locked(config, route, watcher, Exceptions())
+        with route_lock(route, patience=0):
+            return replicate_locked(config, route, watcher, link, window)
     except AlreadyRunning as problem:
-        log.info(problem)
         return Report(route, failures=[problem], skipped=True)
 
 
 def replicate_locked(
-    config: Config, route: Route, watcher: Watcher, exceptions: Exceptions
+    config: Config,
+    route: Route,
+    watcher: Watcher,
+    kept: Link | None = None,
+    window: Window | None = None,
+    exceptions: Exceptions = _NO_EXCEPTIONS,
 ) -> Report:
-    report, before = Report(route), lastrun.load(route.id)
-    run = lastrun.LastRun(time.time(), "unfinished", complete=before.complete if before else "")
-    # Stays if this process dies, so that the next scheduled check resumes the work.
-    lastrun.save(route.id, run)
-    try:
-        _persevere(config, report, watcher, exceptions)
-    except Problem as problem:
-        report.failures.append(problem)
-    except OSError as error:
-        report.failures.append(Problem(f"{route.dataset} was not replicated.", str(error)))
+    report, link = Report(route), kept or Link(lambda: connect(route))
+    with Vigil(route.id, route.timeout, window, link.interrupt, watcher) as vigil:
+        run = lastrun.begin(route.id)
+        try:
+            with ExitStack() as closing:
+                closing.callback(link.drop)
+                _persevere(config, report, link, vigil, exceptions)
+                if kept and not vigil.verdict:
+                    closing.pop_all()
+        except Problem as problem:
+            report.failures.append(problem)
+        except OSError as error:
+            report.failures.append(Problem(f"{route.dataset} was not replicated.", str(error)))
 
-    report.warnings = list({str(warning): warning for warning in report.warnings}.values())
-    outcome = "interrupted" if report.interrupted else "failed" if report.failures else "ok"
-    run = run._replace(outcome=outcome, message=lastrun.summary(report.failures))
-    lastrun.save(route.id, run._replace(complete=report.complete or run.complete))
+        report.warnings = list({str(warning): warning for warning in report.warnings}.values())
+        outcome = "failed" if report.failures else "paused" if report.paused else "ok"
+        outcome = "interrupted" if report.interrupted else outcome
+        full = run.full if report.full is None else report.full
+        run = run._replace(complete=report.complete or run.complete, full=full)
+        lastrun.end(route.id, run, report.failures, outcome)
     _log(report, outcome)
     return report
 
 
-def _persevere(config: Config, report: Report, watcher: Watcher, exceptions: Exceptions) -> None:
+def _persevere(
+    config: Config, report: Report, link: Link, vigil: Vigil, exceptions: Exceptions
+) -> None:
     """Tries again with growing pauses. Any progress on the target starts the count afresh."""
     route, retries, last_position = report.route, 0, None
+    # A connection from an earlier run may have died since, which is no failure of this one.
+    is_stale = link.is_open and bool(route.login)
     while True:
         report.failures = []
         try:
-            with both_sides(config, route) as sides:
-                if last_position not in (None, position := _position(sides.remote)):
-                    retries = 0
-                last_position = position
-                attempt = Attempt(config, report, sides, watcher, exceptions)
-                attempt.apply()
+            sides = observe_sides(config, route, link)
+            is_stale = False
+            if last_position not in (None, position := _position(sides.remote)):
+                retries = 0
+            last_position = position
+            attempt = Attempt(config, report, sides, vigil, exceptions)
+            attempt.apply()
             exceptions, passing = attempt.exceptions, attempt.passing
             if attempt.learned:
                 continue
         except LinkLost as problem:
+            link.drop()
+            if isinstance(vigil.verdict, WindowClosed):
+                report.paused = True
+                return
+            if is_stale and not vigil.verdict:
+                is_stale = False
+                continue
+            lost = vigil.verdict or problem
             resume = f"It resumes by itself, or now with: {explain.command(route, 'run')}"
-            passing = Problem(problem.what, problem.why, problem.try_next or resume)
+            passing = Problem(lost.what, lost.why, lost.try_next or resume)
             report.failures.append(passing)
         if passing is None:
             return
-        if retries >= route.retries:
+        if retries >= route.retries or vigil.verdict:
             report.interrupted = True
             return
-        wait_to_retry(passing, retries, watcher)
+        wait_to_retry(passing, retries, vigil)
         retries += 1
 
 

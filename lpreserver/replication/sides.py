@@ -10,7 +10,10 @@ from lpreserver.replication.observe import observe_remote, observe_source
 from lpreserver.replication.state import Remote, Source
 from lpreserver.replication.targets.base import Target
 from lpreserver.replication.targets.connect import connect
+from lpreserver.replication.targets.link import Link
+from zfscore.condition import check_not_suspended
 from zfscore.errors import Problem
+from zfscore.names import pool_of
 from zfscore.threads import Background
 
 
@@ -22,17 +25,22 @@ class Sides(NamedTuple):
 
 @contextmanager
 def both_sides(config: Config, route: Route, *, check: bool = True) -> Iterator[Sides]:
-    """Connects, and reads the source meanwhile."""
+    with Link(lambda: connect(route)) as link:
+        yield observe_sides(config, route, link, check=check)
+
+
+def observe_sides(config: Config, route: Route, link: Link, *, check: bool = True) -> Sides:
+    """Connects if need be, and reads the source meanwhile."""
+    check_not_suspended(pool_of(route.dataset))
     scope = config.scope("replication-exclude", route.dataset)
     reading = Background(lambda: observe_source(route, scope))
     try:
-        target = connect(route)
+        target = link.target
     except Problem:
         reading.result()  # A missing dataset is the plainer cause.
         raise
-    with target:
-        remote = observe_remote(route, target)
-        sides = Sides(reading.result(), remote, target)
-        if check:
-            ownership.check_place(route, sides.source, remote)
-        yield sides
+    remote = observe_remote(route, target)
+    sides = Sides(reading.result(), remote, target)
+    if check:
+        ownership.check_place(route, sides.source, remote)
+    return sides

@@ -11,6 +11,10 @@ STAMP = "lpreserver:source"
 SOURCE_NAME = "lpreserver:name"
 RECORDED = "lpreserver:recorded"
 ADOPTED = "lpreserver:adopted"
+CONTINUED = "lpreserver:continued"
+RECORD = "lpreserver:record"
+# On REMOTEDS, by a server that prunes: for how many days it keeps every snapshot.
+KEPT_DAYS = "lpreserver:kept-days"
 FORMAT_VERSION = "1"
 
 Role = Literal["live", "gone", "aside", "placeholder"]

@@ -7,6 +7,7 @@ from lpreserver.config.model import Scope
 from lpreserver.replication.stamps import Owner
 from zfscore import holds
 from zfscore.model import Dataset, ResumePoint, Tree, Version
+from zfscore.units import percent_full
 
 MINIMAL_RIGHTS = ("create", "receive", "mount", "userprop", "destroy", "send", "hold")
 EXTRA_RIGHTS = (
@@ -49,3 +50,15 @@ class Remote(NamedTuple):
     rights: frozenset[str]
     # The interrupted receives, by dataset.
     partial: Mapping[str, ResumePoint] = {}
+
+    @property
+    def percent_full(self) -> int:
+        """A quota may be on REMOTEDS or on the replica."""
+        places = (self.container, self.tree.get(self.root, self.container))
+        sizes = (
+            [place.properties.get(key, "") for key in ("used", "available")] for place in places
+        )
+        return max(
+            (percent_full(*map(int, pair)) for pair in sizes if all(map(str.isdecimal, pair))),
+            default=0,
+        )

@@ -115,4 +115,5 @@ class Stream:
             piece = wire[start : start + self._throttle.slice]
             write_all(fd, piece)
             self._throttle.pay(len(piece))
+            self._moved(0)  # A sign of life, however low the limit.
         self._moved(len(chunk))

@@ -89,7 +89,11 @@ def _healthy(source: Source, pairs: Pairs, stopped: Collection[str]) -> Pairs:
 
 
 def stamping(dataset: Dataset, replica: Dataset, stamp: Stamp) -> dict[str, str]:
-    return {stamps.STAMP: str(stamp), stamps.ADOPTED: str(adopted_up_to(dataset, replica))}
+    return {
+        stamps.STAMP: str(stamp),
+        stamps.ADOPTED: str(adopted_up_to(dataset, replica)),
+        stamps.CONTINUED: str(max((snapshot.txg for snapshot in dataset.snapshots), default=0)),
+    }
 
 
 def expected_after(remote: Remote, plan: Plan) -> Remote:

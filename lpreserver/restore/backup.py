@@ -4,15 +4,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from lpreserver.replication import record, stamps
-from lpreserver.replication.targets.commands import CommandTarget
-from zfscore import delegation, names
+from lpreserver.replication.targets.base import Target
+from zfscore import names
 from zfscore.errors import Problem
-from zfscore.listing import datasets_command, listed, parse_tree, rows
+from zfscore.listing import parse_tree, rows
 from zfscore.model import Tree, Version
-from zfscore.shell import run
-
-_OF_DATASETS = ["type", "origin", "encryptionroot", "keystatus", record.HEADER]
-_OF_SNAPSHOTS = f"name,guid,createtxg,creation,written,referenced,{record.HEADER}"
 
 
 class Snapshot(NamedTuple):
@@ -71,22 +67,9 @@ class Backup(NamedTuple):
         return sorted(carriers, key=lambda snapshot: (snapshot.created, snapshot.version.txg))
 
 
-def find_backups(target: CommandTarget) -> list[str]:
-    command = ["zfs", "get", "-H", "-t", "filesystem,volume", "-s", "local,received", "-o", "name"]
-    found = run(target.shell, *command, stamps.OWNER).splitlines()
-    return sorted({name.removesuffix(stamps.staging("")) for name in found})
-
-
-def read_backup(target: CommandTarget, root: str) -> Backup | None:
-    tops, container = [root, stamps.staging(root)], names.parent_of(root) or root
-    commands = [
-        datasets_command(tops, [*_OF_DATASETS, stamps.OWNER, stamps.STAMP, stamps.SOURCE_NAME]),
-        ["zfs", "list", "-Hpr", "-t", "snapshot", "-o", _OF_SNAPSHOTS, *tops],
-        datasets_command([container], [], recursive=False),
-        ["zfs", "allow", root],
-    ]
-    outcomes = target.shell.run_all(commands)
-    datasets, listing, above = map(listed, commands[:3], outcomes)
+def read_backup(target: Target, root: str) -> Backup | None:
+    container = names.parent_of(root) or root
+    above, datasets, listing, barred = target.inventory(root)
     try:
         table = list(rows(listing, 7))
         tree = parse_tree(datasets, "".join("\t".join(row[:3]) + "\n" for row in table))
@@ -105,16 +88,15 @@ def read_backup(target: CommandTarget, root: str) -> Backup | None:
         backup = Backup(root, parse_tree(above)[container].guid, tree, snapshots)
     except (KeyError, ValueError):
         raise Problem(f"The listing of {root} makes no sense.") from None
-    rights = delegation.rights_below(root, outcomes[3].output, target.user, target.groups.split())
-    if not target.is_root and "send" not in rights:
+    if barred:
         raise Problem(
-            f"{target.user} may not read {root}.",
-            try_next=f"As root on the backup server: zfs allow -u {target.user} send {container}",
+            f"{barred} may not read {root}.",
+            try_next=f"As root on the backup server: zfs allow -u {barred} send {container}",
         )
     return backup
 
 
-def read_description(target: CommandTarget, carrier: str) -> Description | None:
+def read_description(target: Target, carrier: str) -> Description | None:
     fields = record.fetch(target, carrier)
     try:
         return _description(fields) if fields else None

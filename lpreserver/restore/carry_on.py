@@ -13,6 +13,7 @@ from lpreserver.replication.observe import observe_source
 from lpreserver.restore.plan import Restoration
 from zfscore.files import replace_file
 from zfscore.model import Dataset
+from zfscore.names import pool_of
 
 
 def carry_on(
@@ -24,6 +25,9 @@ def carry_on(
         return
     editor = Editor(before := file.read_text(encoding="utf-8-sig"))
     editor.rename_datasets(renamed)
+    pool = pool_of(job.destination)
+    if all(renamed(scrub.pool) != pool for scrub in editor.config.scrubs):
+        editor.put_scrub(read.parse_scrub({"pool": pool}))
     if not keeps_targets:
         editor.remove_routes()
     config = read.parse(text := tomlkit.dumps(editor.document))

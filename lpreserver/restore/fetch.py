@@ -1,14 +1,13 @@
 """Bringing a state's streams here, through cut links."""
 
 import errno
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping
 
 from lpreserver.replication.report import Watcher
 from lpreserver.replication.run import wait_to_retry
 from lpreserver.replication.steps import Step
-from lpreserver.replication.targets.base import LinkLost, Shipment
-from lpreserver.replication.targets.commands import CommandTarget
+from lpreserver.replication.targets.base import LinkLost, Shipment, Target
+from lpreserver.replication.targets.link import Link
 from lpreserver.replication.targets.local import LocalTarget
 from lpreserver.replication.transfer import Courier, Progress, delivery_of, send_flags
 from lpreserver.restore.plan import Plan, Restoration, plan_fetch
@@ -21,29 +20,8 @@ _WIDTH = 8
 _RETRIES = 8
 
 
-class Link(ExitStack):
-    """A connection that is opened anew after it was lost."""
-
-    def __init__(self, connect: Callable[[], CommandTarget]) -> None:
-        super().__init__()
-        self._connect = connect
-        self._target: CommandTarget | None = None
-
-    def open(self) -> CommandTarget:
-        self._target = self.enter_context(self._connect())
-        return self._target
-
-    @property
-    def target(self) -> CommandTarget:
-        return self._target or self.open()
-
-    def drop(self) -> None:
-        self._target = None
-        self.close()
-
-
 class _Fetcher(Courier):
-    def __init__(self, source: CommandTarget, tokens: Mapping[str, str]) -> None:
+    def __init__(self, source: Target, tokens: Mapping[str, str]) -> None:
         self._here = LocalTarget()
         super().__init__(self._here, _WIDTH)
         self._source, self._tokens = source, tokens
@@ -97,7 +75,7 @@ def fetch(job: Restoration, link: Link, watcher: Watcher, *, is_quiet: bool = Fa
     return plan
 
 
-def _deliver(plan: Plan, source: CommandTarget, tokens: Mapping[str, str]) -> None:
+def _deliver(plan: Plan, source: Target, tokens: Mapping[str, str]) -> None:
     for name in plan.stale:
         LocalTarget().abort_receive(name)
     courier = _Fetcher(source, tokens)

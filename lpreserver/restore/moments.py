@@ -7,9 +7,8 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from zfscore import names
 from zfscore.errors import Problem
+from zfscore.units import parse_duration
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_AGO = re.compile(r"(\d{1,6}) *(s|m|h|d|w|(?:second|minute|hour|day|week)s?)(?: +ago)?", re.I)
 _WRITTEN = re.compile(
     r"\d{4}-\d\d-\d\d([ T]+\d\d:\d\d(:\d\d)?)?(?: *(Z|UTC|[+-]\d\d:?\d\d))?", re.I
 )
@@ -48,8 +47,9 @@ class Moment(NamedTuple):
 def parse_moment(text: str, now: float) -> Moment:
     """A day or a minute stands for its end, so that a snapshot listed with it is included."""
     text = text.strip().rpartition("@")[2]
-    if age := _AGO.fullmatch("1d" if text.lower() == "yesterday" else text):
-        return Moment(text, now - int(age[1]) * _UNITS[age[2][0].lower()])
+    age = parse_duration(text.lower().replace("yesterday", "1d").removesuffix(" ago"))
+    if age is not None:
+        return Moment(text, max(0, now - age))
     if form := _WRITTEN.fullmatch(text):
         clock = (form[1] or "").strip(" Tt") or "23:59"
         zone = (form[3] or "").upper().replace("UTC", "Z")

@@ -9,9 +9,10 @@ from pathlib import Path
 from beadm.records import SUITE_PREFIXES
 from lpreserver.config.model import SCRATCH
 from lpreserver.replication.report import Watcher
+from lpreserver.replication.targets.link import Link
 from lpreserver.restore import settle
 from lpreserver.restore.backup import Entry, read_backup, read_description
-from lpreserver.restore.fetch import Link, fetch, survey
+from lpreserver.restore.fetch import fetch, survey
 from lpreserver.restore.keys import Keyring
 from lpreserver.restore.plan import Restoration
 from lpreserver.restore.state import Archive, Reader, State

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from lpreserver import lastrun, log, retention
 from lpreserver.config.model import Config
-from lpreserver.snapshots import plan, take
+from lpreserver.snapshots import hooks, plan, take
 from lpreserver.snapshots.protection import protected
 from zfscore import lzc, pools
 from zfscore.errors import Problem, why_kept
@@ -15,7 +15,6 @@ from zfscore.listing import list_tree, snapshot_values
 from zfscore.locks import locked
 from zfscore.model import Dataset, Version
 from zfscore.names import is_within, pool_of
-from zfscore.threads import Background
 
 
 @dataclass
@@ -29,10 +28,11 @@ class JobReport:
     # The expired snapshots that had to stay, and why.
     kept: dict[str, str] = field(default_factory=dict)
     failed: dict[str, Problem] = field(default_factory=dict)
+    failed_hooks: dict[str, Problem] = field(default_factory=dict)
 
     @property
     def failures(self) -> list[Problem]:
-        return list(self.failed.values())
+        return [*self.failed.values(), *self.failed_hooks.values()]
 
 
 def run_job(
@@ -87,7 +87,6 @@ def _snapshot_and_prune(
     config: Config, report: JobReport, taken_by: dict[str, str], only_if_due: bool
 ) -> None:
     pool = pool_of(report.tops[0])
-    capacity = Background(lambda: pools.capacities().get(pool, 0))
     outermost = [t for t in report.tops if not any(t.startswith(f"{o}/") for o in report.tops)]
     tree, scopes = list_tree(outermost, plan.PROPERTIES), []
     for top in report.tops:
@@ -102,12 +101,14 @@ def _snapshot_and_prune(
     if not datasets:
         return
 
-    report.label = _fresh_label(datasets)
     visited = {schedule.dataset for schedule in plan.owners(config, datasets).values()}
     visited = {top for top in visited - set(report.tops) if top in tree}
     mark = {plan.TAKEN_BY: ",".join(report.tops)} if visited else {}
+    hooked = () if report.dry_run else {dataset.name for dataset in datasets}
+    with hooks.around(config, hooked) as report.failed_hooks:
+        report.label = _fresh_label(datasets)
+        failed = {} if report.dry_run else take.take(datasets, report.label, mark)
     taken_by |= {f"{top}@{report.label}": mark[plan.TAKEN_BY] for top in visited}
-    failed = {} if report.dry_run else take.take(datasets, report.label, mark)
     report.failed |= failed
     report.datasets = [dataset.name for dataset in datasets if dataset.name not in failed]
 
@@ -121,14 +122,9 @@ def _snapshot_and_prune(
         renamed = {snapshot.dataset for snapshot in own if snapshot.label not in shared}
         expired = [snapshot for snapshot in expired if snapshot.dataset not in renamed]
     _destroy(expired, report)
-    if capacity.result() > config.settings.duwarn:
-        log.warning(f"{pool} is {capacity.result()}% full")
     # Pruning frees space only gradually, so give up no more if it has just freed some.
-    if (
-        config.settings.duprune
-        and capacity.result() > config.settings.duprune
-        and not report.pruned
-    ):
+    limit = config.settings.duprune
+    if limit and not report.pruned and pools.capacities().get(pool, 0) > limit:
         spared = protected([s for d in datasets for s in d.snapshots if s.label != report.label])
         _destroy(plan.oldest_for_space(config, datasets, set(spared)), report)
 
@@ -156,13 +152,10 @@ def _destroy(expired: Sequence[Version], report: JobReport) -> None:
 
 
 def _remember(report: JobReport) -> None:
+    failed = [*report.failed.items(), *report.failed_hooks.items()]
     for top in report.tops:
-        failures = [problem for name, problem in report.failed.items() if is_within(name, top)]
-        if failures:
-            run = lastrun.LastRun(time.time(), "failed", lastrun.summary(failures))
-            lastrun.save(lastrun.schedule_id(top), run)
-        else:
-            lastrun.forget(lastrun.schedule_id(top))
+        failures = [problem for name, problem in failed if is_within(name, top)]
+        lastrun.note(lastrun.id_of("snapshots", top), failures)
 
 
 def _log(report: JobReport) -> None:

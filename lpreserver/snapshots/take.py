@@ -4,9 +4,9 @@ import errno
 import shlex
 from collections.abc import Mapping, Sequence
 
-from lpreserver.config.model import Scope
+from lpreserver.config.model import Config, Scope
 from lpreserver.replication.stamps import OWNER
-from lpreserver.snapshots import comments, plan
+from lpreserver.snapshots import comments, hooks, plan
 from zfscore import lzc, names
 from zfscore.errors import Problem, describe
 from zfscore.listing import list_tree, no_such_dataset
@@ -50,7 +50,7 @@ def _not_taken(name: str, code: int) -> Problem:
 
 
 def take_manual(
-    scope: Scope, label: str, comment: str | None, dry_run: bool
+    config: Config, scope: Scope, label: str, comment: str | None, dry_run: bool
 ) -> tuple[list[str], list[Problem]]:
     """Returns the datasets that got the snapshot, and why any did not."""
     names.check_label(label)
@@ -63,9 +63,10 @@ def take_manual(
         if lzc.exists(name := f"{dataset.name}@{label}"):
             remove = shlex.join(["lpreserver", "rmsnap", scope.top, label])
             raise Problem(f"{name} already exists.", "", f"Choose another name, or run: {remove}")
-    failed = (
-        {} if dry_run else take(datasets, label, {comments.PROPERTY: comment} if comment else {})
-    )
-    return [dataset.name for dataset in datasets if dataset.name not in failed], list(
-        failed.values()
-    )
+    wanted = [dataset.name for dataset in datasets]
+    if dry_run:
+        return wanted, []
+    with hooks.around(config, set(wanted)) as failed_hooks:
+        failed = take(datasets, label, {comments.PROPERTY: comment} if comment else {})
+    taken = [name for name in wanted if name not in failed]
+    return taken, [*failed.values(), *failed_hooks.values()]

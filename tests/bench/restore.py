@@ -10,9 +10,10 @@ from replication import RIGHTS, sh, write_and_snapshot
 
 from lpreserver.config.model import Login
 from lpreserver.replication.report import Watcher
-from lpreserver.replication.targets.connect import connect_plainly
+from lpreserver.replication.targets.connect import connect_to_read
+from lpreserver.replication.targets.link import Link
 from lpreserver.restore import settle, tree
-from lpreserver.restore.fetch import Link, fetch
+from lpreserver.restore.fetch import fetch
 from lpreserver.restore.keys import Keyring
 from lpreserver.restore.plan import Restoration
 
@@ -23,7 +24,7 @@ CASES = {"a system: 25 datasets, 3 snapshots": (24, 3), "one dataset, one snapsh
 
 def data_phase(_):
     """What pc-sysinstall does between creating the pool and adapting the system, and its login."""
-    with Link(lambda: connect_plainly(Login("localhost", "backupuser"))) as link:
+    with Link(lambda: connect_to_read(Login("localhost", "backupuser"))) as link:
         archive = tree.open_archive(link, "backup/old")
         job = Restoration(archive.backup, archive.choose(None), "fresh", with_origins=True)
         settle.settle(job, fetch(job, link, Watcher(), is_quiet=True).places, Keyring())

@@ -138,6 +138,10 @@ def _build_guest(base, release, version, out, log):
     pip, python = [sys.executable, "-m", "pip"], out / "python"
     _run(log, *pip, "install", "--no-compile", "--target", python / "programs", *PROGRAMS)
     shutil.rmtree(python / "programs/bin")
-    for_guest = [f"--python-version={version}", "--platform=manylinux2014_x86_64", "--only-binary=:all:"]
+    for_guest = [
+        f"--python-version={version}",
+        "--platform=manylinux2014_x86_64",
+        "--only-binary=:all:",
+    ]
     _run(log, *pip, "download", *for_guest, "--dest", python / "wheels", *WHEELS)
     _change_tree("guest.sh", base, out, log, release)

@@ -8,8 +8,8 @@ from tests.lab.image import INSTALLER, archive_image, cached, code_in
 from tests.lab.machine import drive
 
 SYSTEMS = Path(__file__).parent / "systems"
-# lpreserver has no part in an installation, and a booted system gets the checkout anew.
-_SOURCES = ("beadm", "grub-theme", INSTALLER, "zfscore")
+# Of lpreserver, only its settings shape an installation. A booted system gets the checkout anew.
+_SOURCES = ("beadm", "grub-theme", INSTALLER, "lpreserver/config", "zfscore")
 _MOST_DISKS = 7
 
 

@@ -1,3 +1,4 @@
+import time
 from itertools import count
 
 import pytest
@@ -43,3 +44,17 @@ def scene(guest):
 def transport(request):
     """For a test that `make test` runs through both transports."""
     return request.param
+
+
+@pytest.fixture
+def clock(scene):
+    """For a test that moves the guest's clock, or starts cron."""
+    yield
+    scene.sh(f"systemctl disable --now cron; timedatectl set-timezone UTC; date -s @{time.time()}")
+
+
+@pytest.fixture
+def daemon(scene):
+    """For a test that installs the daemon."""
+    yield
+    print(scene.sh("journalctl -n 60 -t lpreserver -t python3; lpreserver daemon --uninstall"))

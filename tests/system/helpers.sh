@@ -31,3 +31,24 @@ checksum() {
     (cd "$folder" && find . -type f -print0 | sort -z | xargs -0r md5sum | md5sum | cut -c1-32)
     umount "$folder"
 }
+
+# logged TEXT: how often lpreserver has logged it
+logged() { journalctl -t lpreserver --output=cat | grep --count -- "$1" || true; }
+
+# newest DATASET: the name of its newest snapshot, without the dataset
+newest() { zfs list -H -d 1 -t snapshot -s createtxg -o name "$1" | tail -1 | cut -d@ -f2; }
+
+# plug DISK bind|unbind: connects or disconnects /dev/disk/by-id/virtio-DISK
+plug() {
+    local note=/run/plug-$1
+    [ -e "$note" ] || basename "$(readlink -f "$(dirname "$(grep -lx "$1" /sys/block/*/serial)")/device")" > "$note"
+    cat "$note" > "/sys/bus/virtio/drivers/virtio_blk/$2"
+    udevadm settle
+}
+
+# spoil FILE TEXT: overwrites TEXT wherever it is in the device file of an exported pool
+spoil() {
+    grep --text --byte-offset --only-matching "$2" "$1" | cut -d: -f1 | while read -r offset; do
+        printf ROTTEN | dd of="$1" bs=1 seek="$offset" conv=notrunc status=none
+    done
+}

@@ -21,7 +21,7 @@ class Scene:
         self.source, self.box = f"tank/{name}", f"backup/{name}"
         self.replica = f"{self.box}/lab"
         self.sh(
-            "rm -rf /etc/lpreserver /etc/cron.d/lpreserver /var/lib/lpreserver\n"
+            "rm -rf /etc/lpreserver /etc/cron.d/lpreserver /var/lib/lpreserver /run/lpreserver\n"
             "zfs create $S & zfs create $B; wait $!"
         )
 

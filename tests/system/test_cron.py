@@ -1,17 +1,9 @@
 """Real cron, real reboots."""
 
-import time
-
 import pytest
 
 
-@pytest.fixture
-def cron(scene):
-    yield
-    scene.sh(f"systemctl disable --now cron; timedatectl set-timezone UTC; date -s @{time.time()}")
-
-
-@pytest.mark.usefixtures("cron")
+@pytest.mark.usefixtures("clock")
 def test_the_two_lines_give_pruned_snapshots_and_a_replica(scene):
     scene.allow("minimal")
     scene.sh(
@@ -22,7 +14,7 @@ def test_the_two_lines_give_pruned_snapshots_and_a_replica(scene):
         lpreserver cronsnap $S start daily@22 10
         lpreserver replicate add backupsys backupuser 22 $S $B sync
         date -s '2030-07-01 21:59:56'
-        touch /run/crond.reboot  # Only the line for 22:00 is to run.
+        touch /run/crond.reboot  # Not the line for a boot.
         systemctl start cron
         await "journalctl -t lpreserver | grep -q 'replication of $S .*: ok'"
         """
@@ -35,7 +27,7 @@ def test_the_two_lines_give_pruned_snapshots_and_a_replica(scene):
     assert f"snapshot {labels[-1]} of {scene.source}" in scene.sh("journalctl -t lpreserver")
 
 
-@pytest.mark.usefixtures("cron")
+@pytest.mark.usefixtures("clock")
 def test_r14_after_a_power_cut_jobs_catch_up_once_and_no_replica_is_mounted(scene):
     scene.allow("minimal")
     scene.sh(

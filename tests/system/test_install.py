@@ -23,7 +23,7 @@ def test_the_two_lines_work_after_pip_install(scene, package, tmp_path):
         PATH=/opt/venv/bin:$PATH
         lpreserver cronsnap $S start daily@22 10
         lpreserver replicate add backupsys backupuser 22 $S $B sync
-        job=$(sed -n 's/^0 22 . . . root //p' /etc/cron.d/lpreserver)
+        job=$(sed -n 's/^...0 . . . . root //p' /etc/cron.d/lpreserver)
         env -i sh -c "$job"; echo "$job"
         """
     )

@@ -3,7 +3,8 @@ import tomlkit
 
 from lpreserver.config import read, values
 from lpreserver.config.edit import Editor, route_from
-from lpreserver.config.model import Login
+from lpreserver.config.model import Login, Schedule
+from lpreserver.timing import Timing
 from zfscore.errors import Problem
 
 CLEAN = """\
@@ -45,7 +46,7 @@ def load(tmp_path, monkeypatch):
 
 def test_format_1(load):
     config = load(CLEAN)
-    assert config.schedules == (("tank", ("daily@22", 22, None), 10),)
+    assert config.schedules == (Schedule("tank", Timing("daily@22", hour=22), 10),)
     (route,) = config.routes
     assert (route.id, route.login) == ("8946d175", Login("backupsys", "backupuser", 22))
     assert (route.root, route.bwlimit, route.keep) == ("pool/backups/myhost", 10 << 20, None)

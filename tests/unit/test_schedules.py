@@ -105,14 +105,15 @@ def route(time):
 )
 def test_when_a_route_is_due(time, last_started, expected):
     last = LastRun(last_started, "ok")
-    assert due.is_due(route(time), last, NOW - 2 * HOUR, NOW, UTC) == expected
+    assert due.is_due(route(time).time, last, NOW - 2 * HOUR, NOW, UTC) == expected
 
 
 @pytest.mark.parametrize(
     ("frequencies", "expected"),
     [
-        (["daily@22", "daily@3"], ["0 3 * * *", "0 22 * * *", "30 * * * *", "@reboot"]),
-        (["daily@22", "hourly"], ["0 * * * *", "@reboot"]),
+        (["daily@22", "daily@3"], ["*/30 * * * *", "@reboot"]),
+        (["15min", "20min"], ["*/5 * * * *", "@reboot"]),
+        (["10s"], ["* * * * *", "@reboot"]),
         (["30min", "10min"], ["*/10 * * * *", "@reboot"]),
         (["auto"], ["*/5 * * * *", "@reboot"]),
         ([], []),
@@ -127,7 +128,7 @@ def test_an_odd_path_stays_text_in_the_cron_file():
     config = Config(Settings(email=("a@example.org", "b")), (schedule("hourly"),))
     assert cron.render(config, "/opt/100% sure/python").splitlines()[2:4] == [
         "MAILTO=a@example.org,b",
-        r"0 * * * * root '/opt/100\% sure/python' -P -m lpreserver run-due",
+        r"*/30 * * * * root '/opt/100\% sure/python' -P -m lpreserver run-due --quiet",
     ]
 
 

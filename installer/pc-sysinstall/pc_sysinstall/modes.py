@@ -43,6 +43,8 @@ def install_fresh(job: Job, log: Log) -> str:
             setup.equip(root)
             log.step("Installing the boot loader")
             target.run("beadm", "hook", "install", *made.esps)
+            for pool in layout.pools:
+                target.run("lpreserver", "cronscrub", pool.name, "start")
             run_commands(target, config, "")
             # It fails unless what the commands have left can boot.
             target.run("beadm", "hook", "refresh", "--thorough")

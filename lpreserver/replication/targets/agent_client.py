@@ -9,14 +9,21 @@ from contextlib import suppress
 from itertools import count
 from queue import SimpleQueue
 from threading import Lock
-from typing import Any
+from typing import IO, Any, Protocol
 
-from lpreserver.config.model import Login
 from lpreserver.replication.stream import Stream, write_all
 from lpreserver.replication.targets import protocol
-from lpreserver.replication.targets.base import Delivery, Listing, Target
+from lpreserver.replication.targets.base import (
+    Delivery,
+    Inventory,
+    LinkLost,
+    Listing,
+    Shipment,
+    Target,
+)
 from lpreserver.replication.targets.protocol import Malformed
 from lpreserver.replication.targets.ssh import Lanes, Session
+from zfscore import libzfs
 from zfscore.errors import Problem, ZfsError
 from zfscore.threads import Background
 
@@ -25,10 +32,28 @@ _SNAPSHOTS_PER_REQUEST = 10_000
 _RECORDS_PER_REQUEST = 32
 
 
+class Line(Protocol):
+    """What leads to an agent: an SSH session, or this process's own input and output."""
+
+    greeting: list[str]
+    input: int
+    output: IO[bytes]
+
+    def lost(self) -> LinkLost: ...
+
+    def interrupt(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class _Answered(Exception):
+    """The agent has refused a stream, so the rest of it need not be sent."""
+
+
 class Connection:
     """Sends requests from any thread, and hands each reply to the thread that waits for it."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Line) -> None:
         self.reusable = True
         self._session = session
         self._numbers = count()
@@ -37,11 +62,48 @@ class Connection:
         self._sending = Lock()
         self._reader = Background(self._read_replies)
 
-    def call(
+    def call(self, operation: str, arguments: Sequence[object]) -> Any:
+        return self._exchange(operation, arguments, lambda _: None)
+
+    def receive_bare(self, delivery: Delivery, stream: Stream) -> None:
+        # After a failure, part of the stream may lie unread.
+        self.reusable = False
+        self._exchange("receive", delivery, lambda _: stream.pour(self._session.input), body="bare")
+        self.reusable = True
+
+    def receive_framed(self, delivery: Delivery, stream: Stream) -> None:
+        lz4, unread = stream.compressible, list[ZfsError]()
+        encode = protocol.compressed_frame if lz4 else protocol.frame
+
+        def pour(is_answered: Callable[[], bool]) -> None:
+            def frame(chunk: bytes) -> bytes:
+                if is_answered():
+                    raise _Answered
+                return encode(chunk)
+
+            try:
+                with suppress(_Answered):
+                    stream.pour(self._session.input, frame)
+            except ZfsError as problem:
+                unread.append(problem)
+            except LinkLost:
+                self.interrupt()
+                raise
+            write_all(self._session.input, protocol.END_OF_BODY)
+
+        body = "small" if stream.is_small else "framed"
+        try:
+            self._exchange("receive", delivery, pour, body=body, lz4=lz4)
+        except ZfsError as problem:
+            # An agent of the first release ends its session after a failed large stream.
+            self.reusable = False
+            raise unread[0] if unread else problem from None
+
+    def _exchange(
         self,
         operation: str,
         arguments: Sequence[object],
-        pour: Callable[[int], None] | None = None,
+        pour: Callable[[Callable[[], bool]], None],
         **framing: object,
     ) -> Any:
         number = next(self._numbers)
@@ -54,8 +116,7 @@ class Connection:
         # A reply, or the lack of one, says why the far side stopped reading.
         with self._sending, suppress(BrokenPipeError):
             write_all(self._session.input, request)
-            if pour:
-                pour(self._session.input)
+            pour(lambda: not mailbox.empty())
 
         reply = mailbox.get()
         if isinstance(reply, Problem):
@@ -94,36 +155,79 @@ class Connection:
         self._session.close()
 
 
+class Drain:
+    """A session from which the kernel here reads streams directly."""
+
+    def __init__(self, session: Session) -> None:
+        self.reusable = True
+        self._session = session
+
+    def interrupt(self) -> None:
+        self._session.interrupt()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def fetch(self, arguments: Sequence[object], receive: Callable[[int], None]) -> None:
+        self.reusable = False
+        with suppress(BrokenPipeError):
+            write_all(self._session.input, protocol.message(id=0, op="send", args=arguments))
+        try:
+            receive(self._session.output.fileno())
+        except ZfsError as problem:
+            raise self._session.blame(problem) from None
+        self.reusable = True
+
+
 class AgentTarget(Target):
+    """Without `another`, which opens a further session, everything travels in the first."""
+
     transport = "agent"
     width = protocol.MAX_IN_FLIGHT
 
-    def __init__(self, login: Login, first: Session) -> None:
-        self._main = Connection(first)
-        self._own_connections = Lanes(lambda: Connection(Session(login, SCRIPT)), 4)
+    def __init__(self, first: Line, another: Callable[[], Session] | None) -> None:
+        self.is_append_only = first.greeting[2:3] == [protocol.APPEND_ONLY]
+        self._main, self._another = Connection(first), another
+        self._own_connections = Lanes(lambda: Connection(self._open_another()), 4)
+        self._drains = Lanes(lambda: Drain(self._open_another()), 4)
 
     def __exit__(self, *_: object) -> None:
         self._own_connections.close()
+        self._drains.close()
         self._main.close()
 
+    def _open_another(self) -> Session:
+        assert self._another
+        return self._another()
+
+    def interrupt(self) -> None:
+        for link in (self._own_connections, self._drains, self._main):
+            link.interrupt()
+
     def receive(self, delivery: Delivery, stream: Stream) -> None:
-        lz4 = stream.compressible
-
-        def pour_frames(fd: int) -> None:
-            stream.pour(fd, protocol.compressed_frame if lz4 else protocol.frame)
-            write_all(fd, protocol.END_OF_BODY)
-
-        if stream.is_small:
-            self._main.call("receive", delivery, pour_frames, body="small", lz4=lz4)
+        if stream.is_small or not self._another:
+            self._main.receive_framed(delivery, stream)
             return
         with self._own_connections.borrowed() as connection:
-            # After a failure, part of the stream may lie unread.
-            connection.reusable = False
-            if lz4:
-                connection.call("receive", delivery, pour_frames, body="framed", lz4=True)
+            # An append-only agent looks at the start of every stream.
+            if stream.compressible or self.is_append_only:
+                connection.receive_framed(delivery, stream)
             else:
-                connection.call("receive", delivery, stream.pour, body="bare")
-            connection.reusable = True
+                connection.receive_bare(delivery, stream)
+
+    def send(self, shipment: Shipment, receive: Callable[[int], None]) -> None:
+        at = libzfs.decode_resume_token(shipment.token) if shipment.token else None
+        with self._drains.borrowed() as drain:
+            drain.fetch([*shipment[:3], *((at.object, at.offset) if at else (0, 0))], receive)
+
+    def inventory(self, root: str) -> Inventory:
+        return Inventory(*self._main.call("inventory", [root]))
+
+    def replicas(self) -> list[str]:
+        return list(self._main.call("replicas", []))
+
+    def read_back(self, snapshots: Sequence[str], flags: int) -> dict[str, str]:
+        return dict(self._main.call("read_back", [snapshots, flags]))
 
     def listing(self, root: str) -> Listing:
         return Listing(*self._main.call("listing", [root]))

@@ -1,7 +1,7 @@
 """What can be asked of a target. Arguments and results are plain data, fit for the wire."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from lpreserver.replication.stream import Stream
@@ -43,8 +43,20 @@ class Listing(NamedTuple):
     delegation: str
 
 
+class Inventory(NamedTuple):
+    """Like `Listing`, but with what a restore needs."""
+
+    container: str
+    datasets: str
+    snapshots: str
+    # Who is logged in, if that account may not read the backup.
+    barred: str
+
+
 class Target(ABC):
     transport: str
+    # Whether the far side refuses all that would destroy or replace something.
+    is_append_only = False
     # How many datasets to work on at once.
     width = 64
 
@@ -54,8 +66,26 @@ class Target(ABC):
     def __exit__(self, *_: object) -> None:  # noqa: B027
         """Ends all connections."""
 
+    def interrupt(self) -> None:  # noqa: B027
+        """Makes whatever waits for the far side fail. Safe from any thread."""
+
     @abstractmethod
     def listing(self, root: str) -> Listing: ...
+
+    @abstractmethod
+    def inventory(self, root: str) -> Inventory: ...
+
+    @abstractmethod
+    def replicas(self) -> list[str]:
+        """The top replica of every source."""
+
+    @abstractmethod
+    def send(self, shipment: Shipment, receive: Callable[[int], None]) -> None:
+        """`receive` gets a descriptor, from which it must read exactly one stream."""
+
+    @abstractmethod
+    def read_back(self, snapshots: Sequence[str], flags: int) -> dict[str, str]:
+        """Reads every block of a dataset's snapshots, given oldest first. Returns the failures."""
 
     @abstractmethod
     def pool_properties(self, pool: str) -> str: ...

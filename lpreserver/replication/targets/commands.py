@@ -1,19 +1,27 @@
 """The target operations that are rare or only read, and so are `zfs` commands everywhere."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from lpreserver.replication import stamps
-from lpreserver.replication.targets.base import Listing, Shipment, Target
-from zfscore import pools
+from lpreserver.replication.targets.base import Inventory, Listing, Target
+from zfscore import delegation, lzc, pools
 from zfscore.listing import datasets_command, listed, versions_command
 from zfscore.names import leaf_of, parent_of
-from zfscore.shell import Command, Shell, run
+from zfscore.shell import Command, Shell, options, run
 
 _ENCRYPTION = ["encryptionroot", "keystatus"]
-_CONTAINER = ["type", "readonly", "volmode", "mountpoint", *_ENCRYPTION, stamps.OWNER]
-_REPLICA = ["type", "origin", "written", "used", "receive_resume_token", *_ENCRYPTION]
+_SPACE = ["used", "available"]
+_CONTAINER = ["type", "readonly", "volmode", "mountpoint", *_SPACE, *_ENCRYPTION]
+_CONTAINER += [stamps.OWNER, stamps.KEPT_DAYS]
+_REPLICA = ["type", "origin", "written", "receive_resume_token", *_SPACE, *_ENCRYPTION]
 _STAMPS = [stamps.OWNER, stamps.STAMP, stamps.SOURCE_NAME, stamps.RECORDED, stamps.ADOPTED]
+_STAMPS += [stamps.CONTINUED]
+_RESTORED = ["type", "origin", *_ENCRYPTION, stamps.RECORD, *_STAMPS[:3]]
+_RESTORE_POINTS = f"name,guid,createtxg,creation,written,referenced,{stamps.RECORD}"
+_SEND_OPTIONS = {lzc.LARGE_BLOCKS: "-L", lzc.COMPRESSED: "-c", lzc.RAW: "-w"}
+# Some releases cannot send to /dev/null itself, and sh reports only the end of a pipe.
+_DISCARDING = 'exit $({ { "$@"; echo $? >&3; } | cat > /dev/null; } 3>&1)'
 
 
 class CommandTarget(Target):
@@ -35,12 +43,37 @@ class CommandTarget(Target):
             commands.append(["zfs", "allow", container])
         outcomes = self.shell.run_all(commands)
         found, datasets, versions = map(listed, commands[:3], outcomes)
-        delegation = "" if self.is_root or not found else outcomes[3].checked(commands[3]) + "\n"
-        return Listing(found, datasets, versions, self.user, self.groups, delegation)
+        allowed = "" if self.is_root or not found else outcomes[3].checked(commands[3]) + "\n"
+        return Listing(found, datasets, versions, self.user, self.groups, allowed)
 
-    @abstractmethod
-    def send(self, shipment: Shipment, receive: Callable[[int], None]) -> None:
-        """`receive` gets a descriptor, from which it must read exactly one stream."""
+    def inventory(self, root: str) -> Inventory:
+        tops = [root, stamps.staging(root)]
+        commands: list[Command] = [
+            datasets_command([parent_of(root) or root], [], recursive=False),
+            datasets_command(tops, _RESTORED),
+            ["zfs", "list", "-Hpr", "-t", "snapshot", "-o", _RESTORE_POINTS, *tops],
+            ["zfs", "allow", root],
+        ]
+        *outcomes, allowed = self.shell.run_all(commands)
+        container, datasets, snapshots = map(listed, commands, outcomes)
+        rights = delegation.rights_below(root, allowed.output, self.user, self.groups.split())
+        barred = "" if self.is_root or "send" in rights else self.user
+        return Inventory(container, datasets, snapshots, barred)
+
+    def replicas(self) -> list[str]:
+        found = self._zfs(
+            *("get", "-H", "-t", "filesystem,volume", "-s", "local,received", "-o", "name"),
+            stamps.OWNER,
+        )
+        return sorted({name.removesuffix(stamps.staging("")) for name in found.splitlines()})
+
+    def read_back(self, snapshots: Sequence[str], flags: int) -> dict[str, str]:
+        commands = [
+            ["sh", "-c", _DISCARDING, "sh", *send_command(snapshot or "", base, flags)]
+            for base, snapshot in pairwise([None, *snapshots])
+        ]
+        outcomes = zip(snapshots, self.shell.run_all(commands), strict=True)
+        return {name: " ".join(done.errors.split()) for name, done in outcomes if done.status}
 
     def pool_properties(self, pool: str) -> str:
         return run(self.shell, *pools.properties_command(pool))
@@ -52,7 +85,7 @@ class CommandTarget(Target):
         self._zfs("receive", "-A", dataset)
 
     def create(self, dataset: str, properties: Mapping[str, str]) -> None:
-        self._zfs("create", "-u", *property_options(properties), dataset)
+        self._zfs("create", "-u", *options("-o", properties), dataset)
 
     def clear_property(self, dataset: str, key: str) -> None:
         self._zfs("inherit", key, dataset)
@@ -73,5 +106,6 @@ class CommandTarget(Target):
         return run(self.shell, "zfs", *arguments)
 
 
-def property_options(properties: Mapping[str, str]) -> list[str]:
-    return [word for key, value in properties.items() for word in ("-o", f"{key}={value}")]
+def send_command(snapshot: str, base: str | None, flags: int) -> Command:
+    chosen = [option for flag, option in _SEND_OPTIONS.items() if flags & flag]
+    return ["zfs", "send", *chosen, *(["-i", base] if base else []), snapshot]

@@ -5,53 +5,70 @@ from contextlib import suppress
 from lpreserver.config.model import Login, Route
 from lpreserver.replication.targets import agent_client, plain, protocol
 from lpreserver.replication.targets.base import Target
-from lpreserver.replication.targets.commands import CommandTarget
 from lpreserver.replication.targets.local import LocalTarget
+from lpreserver.replication.targets.removable import RemovableTarget
 from lpreserver.replication.targets.ssh import OWN, Credentials, NoGreeting, Session
+from zfscore.condition import check_not_suspended
 from zfscore.errors import Problem
+from zfscore.names import pool_of
 
-_AGENT = ["agent", protocol.VERSION]
 _EITHER = f"command -v lpreserver > /dev/null && {agent_client.SCRIPT}; {plain.FIRST_SCRIPT}"
 
 
 def connect(route: Route) -> Target:
     login = route.login
     if login is None:
-        return LocalTarget()
+        check_not_suspended(pool_of(route.remote))
+        return RemovableTarget(route) if route.pools else LocalTarget()
     if route.transport == "agent":
         return _agent(login)
     if route.transport == "auto":
         # PC-BSD's own lpreserver, a broken one or one with another protocol leaves plain.
-        with suppress(NoGreeting):
-            session, socket = plain.shared_connection(login, _EITHER)
-            if session.greeting == _AGENT:
-                return agent_client.AgentTarget(login, session)
-            if session.greeting[0] == "shell":
-                return plain.PlainTarget(login, session, socket)
-            session.close()
-    return connect_plainly(login)
+        with suppress(NoGreeting, _OtherProtocol):
+            return _whichever_answers(login, _EITHER, OWN)
+    return connect_to_read(login)
 
 
-def connect_plainly(login: Login | None, credentials: Credentials = OWN) -> CommandTarget:
-    """Needs nothing of the far side but sshd and zfs."""
+def read_from(route: Route) -> Target:
+    return connect_to_read(route.login) if route.login else connect(route)
+
+
+def connect_to_read(login: Login | None, credentials: Credentials = OWN) -> Target:
+    """Needs nothing of the far side but sshd and zfs. The agent answers if the key forces it."""
     if login is None:
         return LocalTarget()
-    session, socket = plain.shared_connection(login, plain.FIRST_SCRIPT, credentials)
-    return plain.PlainTarget(login, session, socket, credentials)
+    return _whichever_answers(login, plain.FIRST_SCRIPT, credentials)
+
+
+class _OtherProtocol(Problem):
+    def __init__(
+        self, login: Login, why: str = "It speaks another version of the protocol."
+    ) -> None:
+        super().__init__(
+            f"The agent on {login.host} cannot be used.",
+            why,
+            "Install this version of lpreserver there, or add the target with --transport auto.",
+        )
+
+
+def _whichever_answers(login: Login, script: str, credentials: Credentials) -> Target:
+    session, socket = plain.shared_connection(login, script, credentials)
+    if session.greeting[0] == "shell":
+        return plain.PlainTarget(login, session, socket, credentials)
+    return _agent_in(session, login, credentials)
 
 
 def _agent(login: Login) -> Target:
     try:
-        session = Session(login, agent_client.SCRIPT)
+        return _agent_in(Session(login, agent_client.SCRIPT), login, OWN)
     except NoGreeting as problem:
-        why = problem.why
-    else:
-        if session.greeting == _AGENT:
-            return agent_client.AgentTarget(login, session)
+        raise _OtherProtocol(login, problem.why) from None
+
+
+def _agent_in(session: Session, login: Login, credentials: Credentials) -> Target:
+    if session.greeting[:2] != ["agent", protocol.VERSION]:
         session.close()
-        why = "It speaks another version of the protocol."
-    raise Problem(
-        f"The agent on {login.host} cannot be used.",
-        why,
-        "Install this version of lpreserver there, or add the target with --transport auto.",
+        raise _OtherProtocol(login)
+    return agent_client.AgentTarget(
+        session, lambda: Session(login, agent_client.SCRIPT, credentials=credentials)
     )

@@ -5,7 +5,7 @@ import grp
 import os
 import pwd
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from lpreserver.replication.stream import Stream, wide_pipe
@@ -14,6 +14,7 @@ from lpreserver.replication.targets.commands import CommandTarget
 from zfscore import libzfs, lzc
 from zfscore.errors import ZfsError, why_kept
 from zfscore.files import replace_file
+from zfscore.model import ResumePoint
 from zfscore.shell import LOCAL
 from zfscore.threads import Background, in_parallel
 
@@ -35,6 +36,10 @@ class LocalTarget(CommandTarget):
         else:
             self.receive_fed(delivery, stream.pour)
 
+    def admitted(self, delivery: Delivery, head: bytes | None) -> AbstractContextManager[None]:
+        """The agent receives a stream inside this. `head` is its start, if that was read."""
+        return nullcontext()
+
     def receive_from(self, delivery: Delivery, fd: int) -> None:
         properties = libzfs.for_kernel(delivery.properties)
         lzc.receive(delivery.snapshot, fd, delivery.origin, properties, delivery.force)
@@ -53,6 +58,10 @@ class LocalTarget(CommandTarget):
         snapshot, base, flags, token = shipment
         position = libzfs.decode_resume_token(token) if token else None
         _piped(lambda fd: lzc.send(snapshot, base, fd, flags, position), receive)
+
+    def send_to(self, fd: int, snapshot: str, base: str | None, flags: int, *at: int) -> None:
+        """`at` is the object and the offset to start from."""
+        lzc.send(snapshot, base, fd, flags, ResumePoint(0, 0, at[0], at[1], 0, flags))
 
     def set_properties(self, changes: Mapping[str, Mapping[str, str]]) -> None:
         in_parallel(lambda name: libzfs.set_properties(name, changes[name]), list(changes), 16)

@@ -17,13 +17,13 @@ from threading import Lock
 from lpreserver.config.model import Login
 from lpreserver.replication.stream import Stream, write_all
 from lpreserver.replication.targets.base import Delivery, Shipment, properties_file_name
-from lpreserver.replication.targets.commands import CommandTarget, property_options
+from lpreserver.replication.targets.commands import CommandTarget, send_command
 from lpreserver.replication.targets.protocol import GREETING, HEARTBEAT_SECONDS
 from lpreserver.replication.targets.ssh import OWN, Credentials, Lanes, Session
-from zfscore import errors, lzc
+from zfscore import errors
 from zfscore.errors import Problem, ZfsError
 from zfscore.locks import run_folder
-from zfscore.shell import Command, Outcome
+from zfscore.shell import Command, Outcome, options
 from zfscore.threads import Background, in_parallel
 
 # A line runs only if it starts with the session's random token, and a failed receive ends the
@@ -70,7 +70,6 @@ _CODES = {
     "dataset is busy": errno.EBUSY,
     "partially-complete state": errno.EBUSY,
 }
-_SEND_OPTIONS = {lzc.LARGE_BLOCKS: "-L", lzc.COMPRESSED: "-c", lzc.RAW: "-w"}
 _socket_numbers = count()
 
 
@@ -182,6 +181,12 @@ class PlainTarget(CommandTarget):
         for connection in self._connections:
             connection.close()
 
+    def interrupt(self) -> None:
+        self._lanes.interrupt()
+        self._own_lanes.interrupt()
+        for connection in self._connections:
+            connection.interrupt()
+
     def _shared_lane(self) -> Lane:
         with self._connecting:
             if not self._free_channels:
@@ -199,7 +204,7 @@ class PlainTarget(CommandTarget):
     def receive(self, delivery: Delivery, stream: Stream) -> None:
         command = ["zfs", "receive", "-s", "-u", *(["-F"] if delivery.force else [])]
         origin = {"origin": delivery.origin} if delivery.origin else {}
-        command += [*property_options({**delivery.properties, **origin}), delivery.snapshot]
+        command += [*options("-o", {**delivery.properties, **origin}), delivery.snapshot]
         script, encode = shlex.join(command), None
         # lz4 reads to the end of its input; a small stream would not repay the session.
         if self._has_lz4 and stream.compressible and not stream.is_small:
@@ -219,12 +224,9 @@ class PlainTarget(CommandTarget):
 
     def send(self, shipment: Shipment, receive: Callable[[int], None]) -> None:
         snapshot, base, flags, token = shipment
-        options = [option for flag, option in _SEND_OPTIONS.items() if flags & flag]
-        arguments = (
-            ["-t", token] if token else [*options, *(["-i", base] if base else []), snapshot]
-        )
+        command = ["zfs", "send", "-t", token] if token else send_command(snapshot, base, flags)
         with self._lanes.borrowed() as lane:
-            lane.drain(["zfs", "send", *arguments], receive)
+            lane.drain(command, receive)
 
     def set_properties(self, changes: Mapping[str, Mapping[str, str]]) -> None:
         commands = [

@@ -1,10 +1,12 @@
 """The agent's wire format, described in docs/formats.md. Neither side trusts the other."""
 
 import json
+import os
 import re
 import struct
+import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 from lpreserver.replication.stream import CHUNK
 from zfscore import names
@@ -16,6 +18,8 @@ GREETING = "lifeboat "
 # the source has rebooted, and its receive would keep the replica busy.
 HEARTBEAT_SECONDS = 5
 VERSION = "1"
+# An agent that is confined adds one of these to its greeting, then its dataset and that one's GUID.
+CONFINED, APPEND_ONLY = "confined", "append-only"
 MAX_REQUEST = 16 << 20
 MAX_REPLY = 256 << 20
 MAX_IN_FLIGHT = 64
@@ -24,6 +28,9 @@ END_OF_BODY = bytes(4)
 _LENGTH = struct.Struct(">I")
 # lz4 can make a chunk slightly longer.
 _MAX_FRAME = CHUNK + CHUNK // 128
+# Each JSON value takes about this many bytes once it is parsed, however short it is written.
+_BYTES_PER_VALUE = 64
+_MAX_LOGIN_CHATTER = 200
 
 Read = Callable[[int], bytes]
 Check = Callable[[Any], bool]
@@ -32,6 +39,26 @@ Check = Callable[[Any], bool]
 class Malformed(Problem):
     def __init__(self, why: str) -> None:
         super().__init__("The other side broke the agent protocol.", why)
+
+
+def greeting(*fields: str) -> bytes:
+    return ("\n" + GREETING + "\t".join(fields) + "\n").encode()
+
+
+def beat() -> None:
+    while True:
+        time.sleep(HEARTBEAT_SECONDS)
+        os.write(2, b"\n")
+
+
+def read_greeting(output: IO[bytes]) -> list[str]:
+    """Empty if there is none."""
+    # Shell start-up files may print first.
+    for _ in range(_MAX_LOGIN_CHATTER):
+        line = os.fsdecode(output.readline(4096))
+        if line.startswith(GREETING):
+            return line.removeprefix(GREETING).rstrip("\n").split("\t")
+    return []
 
 
 def frame(content: bytes) -> bytes:
@@ -63,8 +90,11 @@ def read_frame(read: Read, limit: int) -> bytes:
 
 
 def read_message(read: Read, limit: int) -> dict[str, Any]:
+    content = read_frame(read, limit)
+    if sum(map(content.count, (b",", b"[", b"{"))) * _BYTES_PER_VALUE > limit:
+        raise Malformed("A message has too many parts.")
     try:
-        fields = json.loads(read_frame(read, limit))
+        fields = json.loads(content)
     except (ValueError, RecursionError):
         raise Malformed("A message is not JSON.") from None
     if not isinstance(fields, dict) or not isinstance(fields.get("id"), int):
@@ -113,6 +143,10 @@ def _flag(value: object) -> bool:
     return isinstance(value, bool)
 
 
+def _number(limit: int) -> Check:
+    return lambda value: isinstance(value, int) and 0 <= value < limit
+
+
 def _nothing(value: object) -> bool:
     return value is None
 
@@ -122,11 +156,16 @@ _DATASET = _text(names.is_dataset)
 _SNAPSHOT = _text(names.is_snapshot)
 _NAME = _text(lambda name: names.is_dataset(name) or names.is_snapshot(name))
 _KEY = _text(re.compile(r"[a-z][a-z0-9:._-]{0,254}").fullmatch)
+_FLAGS = _number(16)
 _PROPERTIES = _map(_KEY, _text(lambda value: value.isascii() and value.isprintable()))
 
 # Each operation is the `Target` method of that name: the check of its arguments, and of its result.
 OPERATIONS: Mapping[str, tuple[Check, Check]] = {
     "listing": (fixed(_DATASET), fixed(*[_ANY_TEXT] * 6)),
+    "inventory": (fixed(_DATASET), fixed(*[_ANY_TEXT] * 4)),
+    "replicas": (fixed(), _list(_DATASET)),
+    "send": (fixed(_SNAPSHOT, _optional(_SNAPSHOT), _FLAGS, *[_number(1 << 64)] * 2), _nothing),
+    "read_back": (fixed(_list(_SNAPSHOT), _FLAGS), _map(_SNAPSHOT, _ANY_TEXT)),
     "pool_properties": (fixed(_DATASET), _ANY_TEXT),
     "read_values": (fixed(_NAME, _list(_KEY)), _list(_ANY_TEXT)),
     "receive": (fixed(_SNAPSHOT, _optional(_SNAPSHOT), _PROPERTIES, _flag), _nothing),
@@ -141,4 +180,4 @@ OPERATIONS: Mapping[str, tuple[Check, Check]] = {
     "destroy": (fixed(_DATASET), _nothing),
     "write_properties_file": (fixed(_DATASET, _ANY_TEXT), _nothing),
 }
-is_error = fixed(_ANY_TEXT, _ANY_TEXT, lambda code: isinstance(code, int) and 0 <= code < 1 << 16)
+is_error = fixed(_ANY_TEXT, _ANY_TEXT, _number(1 << 16))

@@ -12,9 +12,9 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from lpreserver.config.model import FOLDER, Login
 from lpreserver.replication.stream import widen
 from lpreserver.replication.targets.base import LinkLost
-from lpreserver.replication.targets.protocol import GREETING
+from lpreserver.replication.targets.protocol import read_greeting
 from zfscore.errors import Problem
-from zfscore.shell import SYSTEM_PATH
+from zfscore.shell import SYSTEM_PATH, last_words
 
 KEY = FOLDER / "id_ed25519"
 KNOWN_HOSTS = FOLDER / "known_hosts"
@@ -35,7 +35,6 @@ _OPTIONS = [
 ]
 _SSH_FAILED = 255
 _LOGIN_SECONDS = 120
-_MAX_LOGIN_CHATTER = 200
 
 
 class NoGreeting(Problem):
@@ -106,13 +105,8 @@ class Session:
             patience.cancel()
 
     def _await_greeting(self) -> list[str]:
-        # Shell start-up files may print first.
-        for _ in range(_MAX_LOGIN_CHATTER):
-            line = os.fsdecode(self.output.readline(4096))
-            if line.startswith(GREETING):
-                return line.removeprefix(GREETING).rstrip("\n").split("\t")
-            if not line:
-                break
+        if greeting := read_greeting(self.output):
+            return greeting
         self.end_input()
         said = self._last_words()
         if self._process.returncode not in (_SSH_FAILED, None) and self._process.returncode >= 0:
@@ -132,12 +126,15 @@ class Session:
             Problem(problem.what, f"{self._login.host} says: {said}") if is_senders else self.lost()
         )
 
-    def _last_words(self) -> str:
+    def ending(self, seconds: float) -> tuple[int | None, str]:
+        """The far side's exit status, if it ends in that time, and what it said last."""
+        said = self._last_words(seconds)
+        return self._process.returncode, said
+
+    def _last_words(self, seconds: float = 2) -> str:
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(2)
-        size = os.fstat(self._complaints).st_size
-        tail = os.pread(self._complaints, 2000, max(0, size - 2000))
-        return " ".join(os.fsdecode(tail).split())
+            self._process.wait(seconds)
+        return last_words(self._complaints)
 
     def end_input(self) -> None:
         self._input.close()
@@ -251,9 +248,15 @@ class Lanes(Generic[Lane]):
             self._changed.notify()
         return lane
 
-    def close(self) -> None:
+    def interrupt(self) -> None:
         with self._changed:
+            self._failure = self._failure or LinkLost("The link was closed.")
+            self._changed.notify_all()
             for lane in [*self._idle, *self._busy]:
                 lane.interrupt()
+
+    def close(self) -> None:
+        with self._changed:
+            self.interrupt()
             while self._idle:
                 self._idle.pop().close()

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lpreserver.replication.report import Watcher
+from lpreserver.replication.targets.link import Link
 from lpreserver.restore.backup import Entry
-from lpreserver.restore.fetch import Link, fetch
+from lpreserver.restore.fetch import fetch
 from lpreserver.restore.keys import Keyring, is_locked
 from lpreserver.restore.plan import Restoration, plan_fetch
 from lpreserver.restore.state import Archive, Incomplete, Member, State

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from lpreserver.replication.targets.connect import connect_plainly
+from lpreserver.replication.targets.connect import connect_to_read
+from lpreserver.replication.targets.link import Link
 from lpreserver.replication.targets.ssh import OWN, LoginRefused
 from lpreserver.restore import access
-from lpreserver.restore.backup import find_backups, read_backup
-from lpreserver.restore.fetch import Link
+from lpreserver.restore.backup import read_backup
 from lpreserver.restore.state import Archive
 from lpreserver.restore.tree import reader
 from pc_sysinstall.config.model import Restore
@@ -33,7 +33,7 @@ def open_link(spec: Restore) -> Link:
             raise Problem(f"The sshKey {key} does not exist")
         advice = "Check sshUser, and sshKey or sshPass."
         credentials = access.credentials_for(login, spec.host_key, key, spec.password, advice)
-    link = Link(lambda: connect_plainly(login, credentials))
+    link = Link(lambda: connect_to_read(login, credentials))
     try:
         link.open()
     except LoginRefused:
@@ -47,7 +47,7 @@ def open_link(spec: Restore) -> Link:
 def find_archive(link: Link, dataset: str) -> Archive:
     backup = read_backup(link.target, dataset)
     if not backup or not backup.is_replica:
-        there = find_backups(link.target)
+        there = link.target.replicas()
         # The paper leaves out the pool's name.
         meant = [name for name in there if name.partition("/")[2] == dataset]
         backup = read_backup(link.target, meant[0]) if len(meant) == 1 else None

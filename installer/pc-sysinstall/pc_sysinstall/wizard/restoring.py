@@ -8,9 +8,9 @@ import click
 
 from lpreserver.config import values
 from lpreserver.config.model import Login
+from lpreserver.replication.targets.link import Link
 from lpreserver.restore import access
-from lpreserver.restore.backup import Entry, find_backups
-from lpreserver.restore.fetch import Link
+from lpreserver.restore.backup import Entry
 from lpreserver.restore.moments import Moment, parse_moment, written
 from lpreserver.restore.state import Archive, Incomplete, State
 from pc_sysinstall.config.model import Restore
@@ -83,7 +83,7 @@ def _ask_credentials(login: Login) -> Restore:
 
 
 def _ask_machine(link: Link) -> Archive:
-    backups = find_backups(link.target)
+    backups = link.target.replicas()
     if not backups:
         raise Problem("There is no backup on that server")
     heading("Machine")

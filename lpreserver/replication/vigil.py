@@ -1,0 +1,105 @@
+"""Watching over a transfer: it shows its progress, and ends it if it hangs or its window closes."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from threading import Event, Lock
+from typing import Self
+
+from lpreserver import progress
+from lpreserver.replication.report import Watcher
+from lpreserver.replication.targets.base import LinkLost
+from lpreserver.timing import Window
+from zfscore.errors import Problem
+from zfscore.threads import Background
+from zfscore.units import duration_text
+
+_RATE_SECONDS = 10
+
+
+class WindowClosed(LinkLost):
+    pass
+
+
+class Vigil(Watcher):
+    """`interrupt` must make a call fail that is waiting for the far side."""
+
+    def __init__(
+        self,
+        job_id: str,
+        timeout: int,
+        window: Window | None,
+        interrupt: Callable[[], None],
+        onlooker: Watcher,
+    ) -> None:
+        self._id, self._timeout, self._window = job_id, timeout, window
+        self._interrupt, self._onlooker = interrupt, onlooker
+        # Why the transfer was ended.
+        self.verdict: LinkLost | None = None
+        self._ended, self._counting = Event(), Lock()
+        self._done, self._total, self._waiting = 0, 0, ""
+        self._estimate: Callable[[], int] | None = None
+        self._alive_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        progress.publish(self._id, progress.Progress(os.getpid()))
+        self._watching = Background(self._watch)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._watching.wait()
+        progress.withdraw(self._id)
+
+    def started(self, estimate: Callable[[], int]) -> None:
+        self._done, self._total, self._waiting = 0, 0, ""
+        self._estimate, self._alive_at = estimate, time.monotonic()
+        self._onlooker.started(estimate)
+
+    def moved(self, size: int) -> None:
+        if self.verdict:
+            raise self.verdict
+        with self._counting:
+            self._done += size
+        self._alive_at = time.monotonic()
+        self._onlooker.moved(size)
+
+    def finished(self) -> None:
+        self._estimate, self._alive_at = None, time.monotonic()
+        self._onlooker.finished()
+
+    def retrying(self, problem: Problem, seconds: float) -> None:
+        self._waiting, self._alive_at = problem.what, time.monotonic() + seconds
+        self._onlooker.retrying(problem, seconds)
+
+    def _watch(self) -> None:
+        recent, ticks_under_way = deque([0], maxlen=_RATE_SECONDS + 1), 0
+        while not self._ended.wait(1):
+            self.verdict = self.verdict or self._judge()
+            if self.verdict:
+                self._interrupt()
+            # A short transfer is spared the estimate, which can take as long as it does.
+            ticks_under_way = ticks_under_way + 1 if self._estimate else 0
+            if ticks_under_way > 3:
+                Background(self._work_out_total)
+            recent.append(done := self._done)
+            rate = max(0, done - recent[0]) // (len(recent) - 1)
+            total = self._total and max(self._total, done)
+            now = progress.Progress(os.getpid(), done, total, rate, self._waiting)
+            progress.publish(self._id, now)
+
+    def _work_out_total(self) -> None:
+        estimate, self._estimate = self._estimate, None
+        self._total = estimate() if estimate else 0
+
+    def _judge(self) -> LinkLost | None:
+        if self._window and not self._window.is_open(time.time(), None):
+            return WindowClosed(f"The window {self._window} has closed.")
+        if time.monotonic() - self._alive_at > self._timeout:
+            return LinkLost(
+                "The transfer hangs.",
+                f"Nothing has moved for {duration_text(self._timeout)}.",
+                "Check the pools on both sides with: zpool status",
+            )
+        return None

@@ -1,0 +1,1 @@
+"""The jobs that run by themselves, from cron or from the daemon."""

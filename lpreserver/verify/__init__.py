@@ -1,0 +1,1 @@
+"""Proving that a replica could be restored."""
