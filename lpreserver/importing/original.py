@@ -24,7 +24,8 @@ def is_route(line: str) -> bool:
 def translate(lines: Sequence[str], haul: Haul) -> None:
     """The rest of a crontab is other programs'."""
     for line in lines:
-        with haul.trying(" ".join(line.split())):
+        # An iSCSI target's line goes on with its password.
+        with haul.trying(":".join(" ".join(line.split()).split(":")[:6])):
             if script := _SCRIPT.search(line):
                 _job(script[1], line[: script.start()].split(), line[script.end() :].split(), haul)
             elif is_route(line) and re.match("[A-Za-z]", line):

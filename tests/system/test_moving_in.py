@@ -14,7 +14,8 @@ def test_another_tools_replica_is_carried_on(scene, tool):
     scene.allow("minimal")
     scene.sh(
         f"""
-        zfs create $S/child; fill $S 3M; fill $S/child 3M; zfs snapshot -r $S@1; zfs snapshot -r $S@2
+        zfs create $S/child; fill $S 3M; fill $S/child 3M
+        zfs snapshot -r $S@1; zfs snapshot -r $S@2
         {COPIES[tool]}
         lpreserver replicate add backupsys backupuser 22 $S $B manual --name old
         fill $S/child 9K; zfs snapshot -r $S@3
@@ -31,8 +32,9 @@ def test_sanoids_and_the_originals_settings_work_here(scene):
     printed = scene.sh(
         """
         for name in a a/tmp b; do zfs create $S/$name; done
-        printf '%s\\n' "[$S/a]" 'use_template = main' 'recursive = yes' "[$S/a/tmp]" 'autosnap = no' \\
-            '[template_main]' 'hourly = 3' 'hourly_warn = 2h' > /run/sanoid.conf
+        printf '%s\\n' "[$S/a]" 'use_template = main' 'recursive = yes' \\
+            "[$S/a/tmp]" 'autosnap = no' '[template_main]' 'hourly = 3' 'hourly_warn = 2h' \\
+            > /run/sanoid.conf
         echo "0 22 * * * root /usr/local/share/lpreserver/backend/runsnap.sh $S/b 10" > /run/crontab
         echo "$S/b:sync:backupsys:backupuser:22:$B" > /run/replication
         lpreserver import /run/{sanoid.conf,crontab,replication}; lpreserver run-due

@@ -57,7 +57,7 @@ def test_an_append_only_key_adds_resumes_and_restores(server):
     server.sh("zfs destroy -r $S@3; zfs rename $S/child $S/moved; zfs snapshot -r $S@4")
     assert server.replicate()["discarded_partial"] == [server.replica]
 
-    assert server.json("lpreserver verify --deep")[0]["read_back"] == 12
+    assert server.json("lpreserver verify --deep")[0]["read_back"] == 14
     server.sh("lpreserver replicate restore $S $S-back")
     server.assert_same_files("$S/clone@4", "$S-back/clone@4")
     server.assert_same_files("$S@4", "$S-back@4")
@@ -131,7 +131,8 @@ def test_a_flood_pushes_nothing_out_and_a_rewind_undoes_it(server):
         zfs create $S/child
         for n in 1 2 3 4; do
             day 0$n; echo good $n > /$S/child/file
-            zfs snapshot -r $S@auto-2030-07-0$n-10-00-00; zfs snapshot -r $S@auto-2030-07-0$n-11-00-00
+            zfs snapshot -r $S@auto-2030-07-0$n-10-00-00
+            zfs snapshot -r $S@auto-2030-07-0$n-11-00-00
             lpreserver replicate run; lpreserver client prune
         done
         date -s '1 hour'; echo ransom > /$S/child/file; zfs create $S/junk

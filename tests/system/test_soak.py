@@ -92,7 +92,7 @@ class Soak:
             there = dict(row.split("\t") for row in rows)
             scheduled = [guid for guid, name in (seen | there).items() if "@auto-" in name]
             manual = {guid for guid, name in seen.items() if "@manual-" in name}
-            seen |= there
+            seen.update(there)
             # One job may add and prune while the listing is made.
             promised = manual | set(scheduled[-self.keeps[side] + 1 :])
             assert promised <= there.keys(), f"{side}, cycle {self.cycle}"
@@ -114,7 +114,8 @@ class Soak:
             f"""
             ssh=$(pgrep --oldest --exact --cgroup /system.slice/lpreserver.service ssh)
             for pid in {DAEMON} $(ps -o ppid= $ssh); do
-                echo $(awk '/RssAnon/ {{ print $2 }}' /proc/$pid/status) $(ls /proc/$pid/fd | wc -l) $pid
+                size=$(awk '/RssAnon/ {{ print $2 }}' /proc/$pid/status)
+                echo $size $(ls /proc/$pid/fd | wc -l) $pid
             done
             """
         )

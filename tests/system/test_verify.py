@@ -21,7 +21,8 @@ def test_a_sound_replica_passes_and_each_loss_is_found(scene, transport):
             -o pbkdf2iters=100000 $S/secret
         zfs create -V 2M $S/disk; udevadm settle; echo sector > /dev/zvol/$S/disk
         fill $S 1M; fill $S/secret 1M; ln -s nowhere /$S/link; mkfifo /$S/pipe
-        for n in 1 2 3; do zfs snapshot -r $S@auto-2020-01-0$n-00-00-00; done; zfs snapshot -r $S@mine
+        for n in 1 2 3; do zfs snapshot -r $S@auto-2020-01-0$n-00-00-00; done
+        zfs snapshot -r $S@mine
         """
     )
     scene.connect(transport, keep=2)

@@ -19,8 +19,8 @@ def test_every_transport_between_two_versions(modules):
             client.sh(
                 """
                 echo open sesame > /run/key
-                zfs create -o encryption=on -o keyformat=passphrase -o keylocation=file:///run/key \\
-                    -o pbkdf2iters=100000 -o recordsize=1M $S/secret
+                zfs create -o encryption=on -o keyformat=passphrase \\
+                    -o keylocation=file:///run/key -o pbkdf2iters=100000 -o recordsize=1M $S/secret
                 fill $S 8M; fill $S/secret 2M; zfs snapshot -r $S@1
                 """
             )

@@ -11,7 +11,7 @@ from lpreserver import cron, due, retention
 from lpreserver.config.model import Config, Route, Schedule, Settings
 from lpreserver.lastrun import LastRun
 from lpreserver.snapshots.plan import is_due, still_lacking
-from lpreserver.timing import parse_frequency, parse_replication_time
+from lpreserver.timing import parse_calendar, parse_frequency, parse_replication_time, parse_window
 from zfscore.model import Dataset, Version
 
 HOUR, DAY = 3600, 86400
@@ -136,3 +136,43 @@ def test_the_retries_of_a_failing_top_dataset_leave_its_children_alone():
     top, child = Dataset("tank", 1), Dataset("tank/a", 2, tuple(taken_at(NOW - HOUR)))
     config = Config(schedules=(schedule("daily@03"),))
     assert still_lacking(config, ["tank"], [top, child], {}, NOW, UTC) == [top]
+
+
+@pytest.mark.parametrize(
+    ("frequency", "expected"),
+    [
+        ("weekly@7@00", "Sun 09 00"),
+        ("Weekly@6", "Sat 08 22"),
+        ("monthly@15@12", "Sat 15 12"),
+        ("monthly@31@01", "Fri 31 01"),
+        ("weekly", "Sat 08 12"),
+        ("3", "Wed 12 12"),
+    ],
+)
+def test_when_a_scrub_was_last_due(frequency, expected):
+    start = parse_calendar(frequency).period_start(NOW, UTC)
+    assert f"{datetime.fromtimestamp(start, UTC):%a %d %H}" == expected
+
+
+def test_the_31st_is_the_last_day_of_a_shorter_month():
+    start = parse_calendar("monthly@31@01").period_start(NOW + 20 * DAY, UTC)
+    assert f"{datetime.fromtimestamp(start, UTC):%m-%d}" == "06-30"
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"),
+    [("19:00-02:00", [0, 1, 19, 20, 21, 22, 23]), ("1:30 - 4", [2, 3]), ("22-24", [22, 23])],
+)
+def test_the_hours_of_a_window(text, hours):
+    assert [h for h in range(24) if parse_window(text).is_open(h * HOUR, UTC)] == hours
+
+
+@given(st.integers(1, 400), st.builds(retention.Tiers, *[st.integers(0, 5)] * 7))
+def test_pruning_by_tiers_as_it_goes_keeps_what_pruning_once_would(count, tiers):
+    everything, kept = taken_at(*(NOW + n * 5 * HOUR for n in range(count))), []
+    for snapshot in everything:
+        doomed = retention.expired([*kept, snapshot], tiers, NOW)
+        kept = [each for each in [*kept, snapshot] if each not in doomed]
+    assert set(everything) - set(kept) == set(retention.expired(everything, tiers, NOW))
+    days = {snapshot.label[:15] for snapshot in everything}
+    assert len({snapshot.label[:15] for snapshot in kept}) >= min(tiers.daily, len(days))
