@@ -23,6 +23,8 @@ _IDLE_SECONDS = 90
 # After a start or a sleep, jobs get this long to catch up before they are called overdue.
 _HEAD_START = 20
 _BETWEEN_HEALTH_CHECKS = 5
+# udev takes a disk's links away for a moment when its pool is exported.
+_FLICKER_SECONDS = 3.0
 
 
 class _Slot:
@@ -35,32 +37,34 @@ class _Slot:
         self.not_before = 0.0
         self.ask_at: float | None = None
         self._beat: float | None = None
-        self._was_ready = job.is_ready()
+        self._unready_since = None if job.is_ready() else -_FLICKER_SECONDS
         self._failures, self._ended = 0, 0.0
 
+    def take_spent_worker(self) -> Worker | None:
+        worker = self.worker
+        if not worker or worker.is_busy:
+            return None
+        if worker.is_alive and time.monotonic() < self._ended + _IDLE_SECONDS:
+            return None
+        self.worker = None
+        return worker
+
     def poll(self, config: Config) -> None:
-        now, is_ready = time.monotonic(), self.job.is_ready()
-        self.is_prompted |= is_ready and not self._was_ready
-        self._was_ready = is_ready
-        if self.worker and self.worker.is_busy:
+        now = time.monotonic()
+        if not self.job.is_ready():
+            self._unready_since = self._unready_since or now
+            return
+        if self._unready_since:
+            self.is_prompted |= now - self._unready_since >= _FLICKER_SECONDS
+            self.ask_at, self._unready_since = now, None
+        if now < self.not_before or (self.worker and self.worker.is_busy):
             return
         beat = self.job.beat.period_start(time.time(), None)
         is_asked = self.ask_at is not None and now >= self.ask_at
-        if self.worker and not self.worker.is_alive:
-            self.worker.close()
-            self.worker = None
-        if (
-            is_ready
-            and now >= self.not_before
-            and (self.is_prompted or is_asked or beat != self._beat)
-        ):
+        if self.is_prompted or is_asked or beat != self._beat:
             self.worker = self.worker or Worker(self.job)
             self.worker.begin(config, self.is_prompted)
             self._beat, self.is_prompted, self.ask_at = beat, False, None
-        elif self.worker and now > self._ended + _IDLE_SECONDS:
-            self.worker.stop()
-            # A process that is on its way out must not get another order.
-            self.not_before = now + 1
 
     def conclude(self, result: Result) -> bool:
         """Returns whether the job has begun or ceased to fail."""
@@ -114,6 +118,7 @@ class _Daemon:
             self._leaving.remove(worker)
             worker.close()
         for slot in self._slots.values():
+            self._dismiss(slot.take_spent_worker())
             slot.poll(self._config)
 
         busy = [(s, s.worker) for s in self._slots.values() if s.worker and s.worker.is_busy]
@@ -125,7 +130,7 @@ class _Daemon:
     def _conclude(self, slot: _Slot, result: Result) -> None:
         has_changed = slot.conclude(result)
         if slot is self._health:
-            slot.not_before = time.monotonic() + _BETWEEN_HEALTH_CHECKS
+            slot.not_before = max(slot.not_before, time.monotonic() + _BETWEEN_HEALTH_CHECKS)
         elif has_changed or (result.lines and outbox.has_untried()):
             self._health.is_prompted = True
         for other in self._slots.values() if result.snapshotted else ():
@@ -159,9 +164,12 @@ class _Daemon:
 
     def _retire(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
-            if worker := self._slots.pop(job).worker:
-                worker.stop()
-                self._leaving.append(worker)
+            self._dismiss(self._slots.pop(job).worker)
+
+    def _dismiss(self, worker: Worker | None) -> None:
+        if worker:
+            worker.stop()
+            self._leaving.append(worker)
 
 
 def run() -> None:

@@ -20,7 +20,7 @@ from lpreserver.server import pull, upkeep
 from lpreserver.snapshots.job import run_job
 from lpreserver.summaries import replication_lines, snapshot_lines
 from lpreserver.timing import Timing, Window, beat_of
-from zfscore.condition import check_not_suspended
+from zfscore.condition import pool_states
 from zfscore.errors import Problem
 from zfscore.locks import AlreadyRunning
 from zfscore.names import pool_of
@@ -87,7 +87,9 @@ class Snapshots(Job):
         return [lastrun.id_of("snapshots", top) for top in self.tops]
 
     def run(self, config: Config, is_prompted: bool) -> Result:
-        check_not_suspended(pool_of(self.tops[0]))
+        # The health check reports that, and the snapshots as soon as they are overdue.
+        if pool_states().get(pool_of(self.tops[0])) == "SUSPENDED":
+            return Result(was_busy=True)
         report = run_job(config, self.tops, only_if_due=True)
         return Result([*snapshot_lines(report)], (), report.failures, report.datasets)
 

@@ -32,6 +32,8 @@ def assert_incremental(desk, pool):
 def test_a_lost_machine_comes_back_on_a_mirror(tmp_path):
     backup = backup_of("plain")
     with rescue(backup, tmp_path, 2) as guest:
+        # The other restores have a shell on the server. This one has only an append-only key.
+        guest.run("lpreserver client add backup/machines --key /root/.ssh/id_ed25519.pub")
         guest.configure(f"ZFS 0 / (mirror: {DISK}2)")
         assert guest.restore().endswith("Installation finished!\n")
     with reborn(tmp_path, "uefi") as desk:
@@ -44,6 +46,7 @@ def test_a_lost_machine_comes_back_on_a_mirror(tmp_path):
         )
         assert len(desk.sh("swapon --noheadings").splitlines()) == 2
         assert_healthy(desk, "2 ESPs")
+        assert "tank - weekly @ 7 @ 00" in desk.sh("lpreserver listcron scrub")
         assert_incremental(desk, "tank")
 
 

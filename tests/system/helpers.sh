@@ -35,9 +35,6 @@ checksum() {
 # logged TEXT: how often lpreserver has logged it
 logged() { journalctl -t lpreserver --output=cat | grep --count -- "$1" || true; }
 
-# newest DATASET: the name of its newest snapshot, without the dataset
-newest() { zfs list -H -d 1 -t snapshot -s createtxg -o name "$1" | tail -1 | cut -d@ -f2; }
-
 # plug DISK bind|unbind: connects or disconnects /dev/disk/by-id/virtio-DISK
 plug() {
     local note=/run/plug-$1

@@ -10,7 +10,7 @@ LOGINS = "journalctl -u ssh | grep -c 'Accepted publickey for backupuser'"
 
 @agent_first
 def test_seconds_over_one_connection_a_reload_and_a_clean_stop(scene, transport):
-    route = scene.route(transport, time="sync")
+    route = scene.route(transport, time="sync", retries=2)
     scene.configure(schedule=[scene.schedule(keep=3, frequency="5s")], target=[route])
     scene.sh(
         f"""
@@ -59,18 +59,17 @@ def test_seconds_over_one_connection_a_reload_and_a_clean_stop(scene, transport)
 @pytest.mark.usefixtures("clock")
 def test_a_transfer_stops_with_its_window_and_resumes_in_the_next(scene, transport):
     scene.connect(transport, time="19", window="19:00-06:00", bwlimit="1M")
-    shown = scene.sh(
+    scene.sh(
         """
         fill $S 20M; zfs snapshot $S@1; date -s '2030-07-01 18:00' > /dev/null
         lpreserver daemon --install; sleep 3; if zfs list $R; then false; fi
         date -s '2030-07-01 19:00' > /dev/null
-        await "lpreserver status | grep 'Running: .* of about 20'"
+        await "lpreserver status | grep 'Running: .*MiB of about 20.*iB/s'"
         date -s '2030-07-02 06:00' > /dev/null
         await "lpreserver status | grep 'resumes in the window 19:00-06:00'"
         await target_is_idle
         """
     )
-    assert "MiB/s" in shown or "KiB/s" in shown
     assert scene.get("receive_resume_token", scene.replica) != "-"
     assert "failed" not in scene.sh("lpreserver status")
     scene.sh(
@@ -119,7 +118,7 @@ def test_a_disk_gets_its_backup_when_it_is_plugged_in_and_a_stranger_does_not(sc
         await '(($(logged "replication of $S .*: ok")))'
         if zpool list usb; then false; fi
 
-        plug scratch3 unbind; zfs snapshot $S@2; sleep 2; plug scratch3 bind
+        plug scratch3 unbind; zfs snapshot $S@2; sleep 6; plug scratch3 bind
         await '(($(logged "replication of $S .*: ok") == 2))'
         """
     )
