@@ -8,9 +8,10 @@ from lpreserver import retention
 from lpreserver.config.model import Config, Route, Schedule
 from lpreserver.lastrun import LastRun
 from lpreserver.timing import DAY, HOUR, Timing
+from zfscore.condition import check_not_suspended
 from zfscore.errors import Problem
 from zfscore.listing import list_tree
-from zfscore.names import is_within
+from zfscore.names import is_within, pool_of
 
 _PLUGGED_IN_EVERY = 14 * DAY
 
@@ -29,7 +30,7 @@ def idle_routes(config: Config, routes: Iterable[Route]) -> list[Problem]:
             + shlex.join(["lpreserver", "cronsnap", route.dataset, "start", "daily@22", "10"]),
         )
         for route in routes
-        if route.time.text == "sync" and not _feeding(config, route)
+        if route.time.text == "sync" and not feeding(config, route)
     ]
 
 
@@ -50,6 +51,7 @@ def newest_snapshot(config: Config, route: Route, now: float) -> float:
     """A snapshot can be left waiting by a run that was still busy, or by a power cut."""
     below = [s.dataset for s in config.schedules if is_within(s.dataset, route.dataset)]
     try:
+        check_not_suspended(pool_of(route.dataset))
         tree = list_tree([route.dataset, *below], recursive=False)
     except Problem:
         return now  # The run will name the cause.
@@ -63,14 +65,19 @@ def overdue_after(config: Config, route: Route) -> int:
         return route.overdue
     if route.time.text == "plug":
         return _PLUGGED_IN_EVERY
-    periods = [route.time.period]
-    if route.time.text == "sync":
-        periods = [s.frequency.period for s in _feeding(config, route)]
-    period = min(filter(None, periods), default=0)
+    period = period_of(config, route)
     return period and 2 * period + HOUR + DAY * bool(route.window)
 
 
-def _feeding(config: Config, route: Route) -> list[Schedule]:
+def period_of(config: Config, route: Route) -> int:
+    """The seconds between its runs, if all goes well; 0 if it has no rhythm."""
+    periods = [route.time.period]
+    if route.time.text in ("sync", "plug"):
+        periods = [schedule.frequency.period for schedule in feeding(config, route)]
+    return min(filter(None, periods), default=0)
+
+
+def feeding(config: Config, route: Route) -> list[Schedule]:
     return [
         schedule
         for schedule in config.schedules

@@ -51,10 +51,10 @@ def load(job_id: str) -> LastRun | None:
         known = {k: type(v)(fields[k]) for k, v in LastRun._field_defaults.items() if k in fields}
     except (ValueError, TypeError):
         return None
-    run = LastRun(**known)
-    # The first releases stored neither time.
-    succeeded = run.started if run.outcome == "ok" and not run.succeeded else run.succeeded
-    return run._replace(succeeded=succeeded, since=run.since or run.started) if known else None
+    # The first release stored neither of these.
+    started = known.get("started", 0.0)
+    implied = {"succeeded": started * (known.get("outcome") == "ok"), "since": started}
+    return LastRun(**implied | known) if known else None
 
 
 def load_or_new(job_id: str) -> LastRun:
@@ -74,7 +74,9 @@ def begin(job_id: str) -> LastRun:
 def end(job_id: str, run: LastRun, failures: Sequence[Problem], outcome: str = "") -> None:
     outcome = outcome or ("failed" if failures else "ok")
     succeeded = run.started if outcome == "ok" else run.succeeded
-    save(job_id, run._replace(outcome=outcome, message=summary(failures), succeeded=succeeded))
+    # A run that its window has ended has not shown that the earlier trouble is over.
+    message = summary(failures) or (run.message if outcome == "paused" else "")
+    save(job_id, run._replace(outcome=outcome, message=message, succeeded=succeeded))
 
 
 def note(job_id: str, failures: Sequence[Problem]) -> None:

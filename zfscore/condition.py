@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from zfscore import libzfs
+from zfscore import libzfs, lzc
 from zfscore.errors import Problem
 from zfscore.units import percent_full
 from zfscore.vdevs import Topology, read_topology
@@ -46,9 +46,11 @@ def read_conditions() -> dict[str, Condition]:
     for pool, state in pool_states().items():
         try:
             found[pool] = Condition(state) if state == "SUSPENDED" else _read(pool, state)
-        except (Problem, KeyError):
+        except (Problem, KeyError) as error:
             # It may have been exported meanwhile.
-            if (state := pool_states().get(pool, "ONLINE")) not in ("ONLINE", "TRANSITIONING"):
+            if (state := pool_states().get(pool, "")) == "ONLINE" and lzc.exists(pool):
+                raise Problem(f"The pool {pool} cannot be read.", str(error)) from None
+            if state not in ("", "ONLINE", "TRANSITIONING"):
                 found[pool] = Condition(state)
     return found
 

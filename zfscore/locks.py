@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from zfscore.errors import Problem
 from zfscore.threads import Background
@@ -12,6 +13,18 @@ from zfscore.threads import Background
 
 class AlreadyRunning(Problem):
     pass
+
+
+# A forked child must not keep a lock alive that its parent has lost by dying.
+_held: set[IO[str]] = set()
+
+
+def _disown() -> None:
+    while _held:
+        _held.pop().close()
+
+
+os.register_at_fork(after_in_child=_disown)
 
 
 def run_folder() -> Path:
@@ -35,7 +48,11 @@ def locked(name: str, job: str = "", patience: float = 0) -> Iterator[None]:
                     "This run left it alone.",
                     "Try again when it ends.",
                 ) from None
-        yield
+        _held.add(file)
+        try:
+            yield
+        finally:
+            _held.discard(file)
 
 
 def _awaited(lock: int, seconds: float) -> bool:

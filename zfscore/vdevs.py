@@ -69,6 +69,19 @@ class Topology(NamedTuple):
     def leaves(self) -> list[Vdev]:
         return [leaf for top in self.tops for leaf in top.leaves()]
 
+    def ailments(self) -> dict[str, str]:
+        """What is wrong with each disk, and under the pool's name with its data."""
+        found = {}
+        for disk in self.leaves():
+            counts = zip(disk.errors, ERROR_KINDS, strict=True)
+            errors = ", ".join(f"{n} {kind} error{'s' * (n > 1)}" for n, kind in counts if n)
+            if disk.state != "ONLINE" or errors:
+                fault = f"has {errors}" if disk.state == "ONLINE" else f"is {disk.state}"
+                found[disk.name] = f"The disk {disk.name} of {self.name} {fault}."
+        if self.data_errors:
+            found[self.name] = f"{self.name} has lost data that no disk has a good copy of."
+        return found
+
     def top_of(self, leaf: Vdev) -> Vdev:
         return next(top for top in self.tops if leaf in top.leaves())
 

@@ -97,6 +97,7 @@ def add(
     if not dry_run:
         enrol.enrol(enrolment, public)
 
+    echo_warnings(enrol.loopholes(new))
     commands = [shlex.join(command) for command in enrolment.commands]
     theirs = f"{authorized.forced(offer_command(new))} {keys.public_key()}" if new.login else ""
     if as_json:
@@ -122,17 +123,26 @@ def list_clients(as_json: bool) -> None:
     from lpreserver.cli.health import progress_text
     from lpreserver.config.model import as_written
     from lpreserver.restore.moments import written
+    from zfscore import lzc
 
-    clients = load_config().clients
-    runs = [lastrun.load_or_new(lastrun.id_of("client", each.dataset)) for each in clients]
+    clients, gone = load_config().clients, lastrun.LastRun(message="The dataset does not exist.")
+    runs = [
+        lastrun.load_or_new(lastrun.id_of("client", c.dataset)) if lzc.exists(c.dataset) else gone
+        for c in clients
+    ]
     if as_json:
-        found = ({"last_arrival": run.succeeded or None, "full": run.full} for run in runs)
+        found = (
+            {"last_arrival": r.succeeded or None, "full": r.full, "problem": r.message}
+            for r in runs
+        )
         echo_json([as_written(each) | more for each, more in zip(clients, found, strict=True)])
         return
     click.echo(f"CLIENT - LAST ARRIVAL - ROOM USED - KEEP\n{RULE}")
     for each, run in zip(clients, runs, strict=True):
         arrival = written(run.succeeded) if run.succeeded else "NONE"
         click.echo(f"{each.dataset} - {arrival} - {run.full}% - {each.keep or 'all'}")
+        if run.message:
+            click.echo(printable(f"  {run.message}"))
         if each.login and each.time:
             click.echo(f"  Pulled from {each.login}:{each.source} Time: {each.time.text}")
         if running := progress.of(lastrun.id_of("pull", each.dataset)):
@@ -148,7 +158,7 @@ def remove(dataset: str) -> None:
     (known,) = _clients(dataset)
     require_root()
     enrol.dismiss(known)
-    click.echo(f"{dataset} is no client any more. Its backups stay.")
+    click.echo(f"{dataset} is no client any more. Nothing was destroyed.")
 
 
 @client.command()
@@ -223,9 +233,12 @@ def rewind(dataset: str, moment: str, yes: bool, dry_run: bool) -> None:
     from lpreserver.restore.moments import parse_moment, written
     from lpreserver.server import arrivals, upkeep
     from lpreserver.server.rewind import PROPERTIES, apply_rewind, plan_rewind
+    from lpreserver.timing import DAY
     from zfscore.locks import locked
 
     wanted = parse_moment(moment, time.time())
+    if (wanted.time or 0) > time.time() + DAY:
+        raise Problem(f"{moment} is in the future.")
     require_root()
     with locked(upkeep.lock_of(dataset), f"The upkeep of {dataset}", patience=30):
         tree = upkeep.read_home(dataset, *PROPERTIES)

@@ -10,7 +10,7 @@ from zfscore.terminal import (
     confirm,
     counted,
     echo_json,
-    echo_warnings,
+    echo_problem,
     finish,
     json_option,
     printable,
@@ -30,7 +30,7 @@ _UNKNOWN = 3
 @json_option
 def status(as_json: bool) -> None:
     """Show each dataset's newest snapshot, the newest on each target, and what is wrong."""
-    from lpreserver.health.alerts import find_alerts
+    from lpreserver.health.alerts import LEVELS, find_alerts
     from lpreserver.health.facts import observe
     from lpreserver.status import statuses
 
@@ -45,9 +45,8 @@ def status(as_json: bool) -> None:
         for each in found:
             _echo_status(each)
     shown = {problem for each in found for problem in each.problems}
-    echo_warnings(
-        Problem(*alert.text.split("\n", 1)) for alert in alerts if alert.text not in shown
-    )
+    for alert in (alert for alert in alerts if alert.text not in shown):
+        echo_problem(Problem(*alert.text.split("\n", 1)), LEVELS[alert.level])
 
 
 def _echo_status(status: "Status") -> None:
@@ -150,14 +149,12 @@ def test() -> None:
     settings, failures = load_config().settings, []
     require_root()
     message = outbox.compose("Test message", "Life Preserver can reach you this way.")
-    for recipient in delivery.recipients(settings):
-        try:
-            delivery.send(settings, message, recipient)
-            carrier = settings.smtp or "sendmail"
-            way = "" if recipient == delivery.SERVICES else f" {carrier} for"
-            click.echo(f"Handed to{way} {recipient}.")
-        except Problem as problem:
+    for name, way in delivery.recipients(settings).items():
+        if problem := delivery.send(name, way, message):
             failures.append(problem)
+        else:
+            carrier = "apprise" if " " in name else settings.smtp or "sendmail"
+            click.echo(f"Handed to {carrier}, for {name}.")
     finish(failures)
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from lpreserver.cli.common import load_config
-from zfscore.terminal import dry_run_option, echo_json, json_option, printable, require_root
+from zfscore.errors import Problem
+from zfscore.terminal import dry_run_option, echo_json, finish, json_option, printable, require_root
 
 
 @click.command()
@@ -35,13 +36,16 @@ def import_settings(files: tuple[Path, ...], dry_run: bool, as_json: bool) -> No
         for scrub in haul.scrubs:
             scrubs.take_over(scrub.pool)
 
+    remarks = {"losses": haul.losses, "notes": haul.notes}
+    losses = [Problem(f"Not imported: {loss}") for loss in haul.losses]
     if as_json:
         entries = {
             "schedules": [schedule.fields() for schedule in haul.schedules],
             "targets": [route.fields() for route in haul.routes],
             "scrubs": [as_written(scrub) for scrub in haul.scrubs],
         }
-        echo_json({"dry_run": dry_run, **entries, "excludes": haul.excludes, "notes": haul.notes})
+        echo_json({"dry_run": dry_run, **entries, "excludes": haul.excludes, **remarks})
+        finish(losses)
         return
     lines = [
         *(f"snapshots of {s.dataset}: {s.frequency.text}, keep {s.keep}" for s in haul.schedules),
@@ -51,9 +55,10 @@ def import_settings(files: tuple[Path, ...], dry_run: bool, as_json: bool) -> No
     ]
     click.echo("\n  ".join(["Would import:" if dry_run else "Imported:", *(lines or ["nothing"])]))
     if haul.notes:
-        click.echo(printable("\n  ".join(["Not carried over, or not exactly:", *haul.notes])))
+        click.echo(printable("\n  ".join(["Differences:", *haul.notes])))
     if haul.routes:
         click.echo("The targets are untested. Try them with: lpreserver replicate run --dry-run")
+    finish(losses)
     if lines and not dry_run:
         click.echo("Now switch off the other tool's jobs, or both will take snapshots.")
         warn_if_unserved()

@@ -3,7 +3,6 @@
 import click
 
 from lpreserver.cli.common import load_config
-from zfscore.errors import Problem
 from zfscore.terminal import echo_problem, echo_warnings, require_root
 
 
@@ -14,28 +13,20 @@ def run_due(quiet: bool) -> None:
 
     It also regenerates the cron file from the settings. While the daemon runs, it does nothing.
     """
-    from lpreserver import cron, log
     from lpreserver.scheduler import service
 
     require_root()
     if service.is_running():
         click.echo("" if quiet else "The daemon is running, and sees to the jobs.\n", nl=False)
         return
-    try:
-        config = load_config()
-    except Problem as problem:
-        log.error(problem)
-        raise
-    try:
-        cron.refresh()
-    except OSError as error:
-        # A full disk is when pruning is needed most.
-        log.warning(f"The cron file was not regenerated: {error}")
 
     from lpreserver.cli.reports import echo_lines
-    from lpreserver.scheduler import jobs, once
+    from lpreserver.scheduler import jobs, once, settings
 
-    level, has_failed = config.settings.emailopts, False
+    config, mistake = settings.load()
+    if mistake and not quiet:
+        echo_problem(mistake)
+    level, has_failed = config.settings.emailopts, bool(mistake)
     for job, result in once.run_due(config):
         has_failed |= bool(result.failures)
         if not quiet or isinstance(job, jobs.Health):

@@ -24,13 +24,14 @@ def agent(root: str | None, append_only: bool) -> None:
 
 @click.command()
 @dataset_argument
-def offer(dataset: str) -> None:
+@click.option("--to", required=True, metavar="NAME", help="Tells several such servers apart.")
+def offer(dataset: str, to: str) -> None:
     """Send DATASET to a server that pulls. It is for a forced command in authorized_keys."""
     from lpreserver.replication.offer import offer as serve
     from lpreserver.summaries import replication_lines
 
     require_root()
-    report = serve(load_config(), dataset)
+    report = serve(load_config(), dataset, to)
     # Standard output is the server's agent's.
     if not report.failures:
         click.echo(list(replication_lines(report))[-1], err=True)

@@ -41,6 +41,8 @@ def set_value(key: str, value: str) -> None:
     if key in ("smtppassword", "notify") and checked and os.stat(checked).st_mode & 0o044:
         remedy = f"Run: chmod 600 {shlex.quote(checked)}"
         raise Problem(f"Others can read the secrets in {checked}.", try_next=remedy)
+    if key == "textfile" and checked and not os.path.isdir(folder := os.path.dirname(checked)):
+        raise Problem(f"There is no folder {folder}.")
     with editing() as editor:
         editor.set(key, checked)
     switched = "enabled" if checked else "disabled"

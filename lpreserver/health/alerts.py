@@ -13,7 +13,6 @@ from zfscore.condition import Condition
 from zfscore.model import Dataset
 from zfscore.names import pool_of
 from zfscore.terminal import counted
-from zfscore.vdevs import ERROR_KINDS, Topology
 
 # As Nagios numbers them.
 WARNING, CRITICAL = 1, 2
@@ -25,7 +24,6 @@ _UNSCHEDULED_SCRUB = 70 * DAY
 TITLES = {
     "pool": "zpool issue",
     "disk": "zpool issue",
-    "errors": "zpool issue",
     "space": "Low space",
     "target-space": "Low space",
     "snapshot-failed": "FAILED - Automated Snapshot",
@@ -55,9 +53,14 @@ class Alert(NamedTuple):
 
 def find_alerts(config: Config, facts: Facts) -> list[Alert]:
     """The gravest first."""
-    found = [*_of_machine(config, facts)]
+    found = [*_of_machine(facts)]
+    # A disk that comes and goes is judged by the run that imports it.
+    passing = {pool_of(route.remote) for route in config.routes if route.pools}
     for pool, condition in facts.pools.items():
-        found += _of_pool(config, facts, pool, condition)
+        if pool not in passing or not condition.topology:
+            found += _of_pool(config, facts, pool, condition)
+    for pool in {scrub.pool for scrub in config.scrubs} - facts.pools.keys() - passing:
+        found.append(Alert("pool", pool, CRITICAL, f"The pool {pool} is not imported."))
     for schedule in config.schedules:
         found += _of_schedule(facts, schedule)
     for route in config.routes:
@@ -78,15 +81,12 @@ def last_scrub(facts: Facts, pool: str) -> float:
     return max(remembered, topology.scan.scrub_finished if topology else 0)
 
 
-def _of_machine(config: Config, facts: Facts) -> Iterator[Alert]:
+def _of_machine(facts: Facts) -> Iterator[Alert]:
     if facts.blindness:
         yield Alert("pool", "zfs", CRITICAL, f"ZFS cannot be asked. {facts.blindness}")
     for job_id in OWN_TROUBLES:
         if run := facts.runs.get(job_id):
             yield Alert("settings", job_id, WARNING, run.message)
-    for scrub in config.scrubs:
-        if scrub.pool not in facts.pools:
-            yield Alert("pool", scrub.pool, CRITICAL, f"The pool {scrub.pool} is not imported.")
     if waiting := facts.undelivered:
         text = f"{counted(len(waiting), 'message')} could not be delivered. {waiting[-1].error}"
         yield Alert("mail", "outbox", WARNING, f"{text} See: lpreserver mail list")
@@ -99,7 +99,8 @@ def _of_pool(config: Config, facts: Facts, pool: str, condition: Condition) -> I
         yield Alert("pool", pool, CRITICAL, text, condition.state)
     if not (topology := condition.topology):
         return
-    yield from _of_disks(topology, see)
+    for subject, text in topology.ailments().items():
+        yield Alert("disk", subject, CRITICAL, f"{text} {see}", _without_numbers(text))
     if 100 - condition.room >= _NEARLY_FULL:
         yield Alert("space", pool, CRITICAL, f"{pool} is full: {condition.room}% is left.")
     elif condition.capacity > config.settings.duwarn:
@@ -114,22 +115,6 @@ def _of_pool(config: Config, facts: Facts, pool: str, condition: Condition) -> I
         when = f"for {age_text(facts.now - scrubbed)}" if scrubbed else "as far as is known"
         text = f"{pool} has not been scrubbed {when}. Run: zpool scrub {pool}"
         yield Alert("scrub-overdue", pool, WARNING, text)
-
-
-def _of_disks(topology: Topology, see: str) -> Iterator[Alert]:
-    pool = topology.name
-    for disk in {leaf.name: leaf for leaf in topology.leaves()}.values():
-        if disk.state != "ONLINE":
-            text = f"The disk {disk.name} of {pool} is {disk.state}. {see}"
-            yield Alert("disk", disk.name, CRITICAL, text, disk.state)
-        elif any(disk.errors):
-            counts = zip(disk.errors, ERROR_KINDS, strict=True)
-            errors = ", ".join(counted(count, f"{kind} error") for count, kind in counts if count)
-            text = f"The disk {disk.name} of {pool} has {errors}. {see}"
-            yield Alert("errors", disk.name, CRITICAL, text)
-    if topology.data_errors:
-        text = f"{pool} has lost data that no disk has a good copy of. {see}"
-        yield Alert("errors", pool, CRITICAL, text)
 
 
 def _of_schedule(facts: Facts, schedule: Schedule) -> Iterator[Alert]:
@@ -157,6 +142,7 @@ def _of_route(config: Config, facts: Facts, route: Route) -> Iterator[Alert]:
     yield from _failure(facts, route.id, "replication", place, f"The last run to {place} failed:")
     what = f"replication to {place}"
     yield from _overdue(facts, run, due.overdue_after(config, route), "replication", place, what)
+    yield from _unfed(config, facts, route)
     yield from _long_run(facts, route.id, place)
     yield from _low_space(config, run, place)
     for problem in due.idle_routes(config, [route]):
@@ -168,13 +154,28 @@ def _of_route(config: Config, facts: Facts, route: Route) -> Iterator[Alert]:
         yield from _overdue(facts, facts.runs.get(job_id), limit, "verification", place, what)
 
 
+def _unfed(config: Config, facts: Facts, route: Route) -> Iterator[Alert]:
+    """Runs that find nothing to send succeed, while the backup ages."""
+    name, limit = route.dataset, due.overdue_after(config, route)
+    if limit and name in facts.tree and not due.feeding(config, route):
+        run = facts.runs.get(route.id)
+        age = facts.now - facts.snapshotted.get(name, run.since if run else facts.configured_at)
+        if age > limit:
+            text = f"{name} has had no snapshot for {age_text(age)}, so {route.destination} ages."
+            yield Alert(
+                "snapshot-overdue", route.destination, WARNING, f"{text} It has no schedule."
+            )
+
+
 def _of_client(config: Config, facts: Facts, client: Client) -> Iterator[Alert]:
     home = client.dataset
     upkeep, pull = lastrun.id_of("client", home), lastrun.id_of("pull", home)
     yield from _failure(facts, upkeep, "pruning", home, f"The upkeep of {home} failed:")
     yield from _failure(facts, pull, "replication", home, f"The last pull into {home} failed:")
     run = facts.runs.get(upkeep)
-    yield from _overdue(facts, run, client.overdue, "replication", home, f"backup into {home}")
+    for alert in _overdue(facts, run, client.overdue, "replication", home, f"backup into {home}"):
+        hint = "No new snapshot has arrived. Is the client up, and does it take snapshots?"
+        yield alert._replace(text=f"{alert.text} {hint}")
     yield from _long_run(facts, pull, home)
     yield from _low_space(config, run, home)
 
@@ -182,7 +183,7 @@ def _of_client(config: Config, facts: Facts, client: Client) -> Iterator[Alert]:
 def _failure(facts: Facts, job_id: str, job: str, subject: str, heading: str) -> Iterator[Alert]:
     if message := facts.runs.get(job_id, LastRun()).message:
         # The same trouble comes with the name of a new snapshot each time.
-        cause = re.sub("[0-9]+", "", message)
+        cause = _without_numbers(message)
         yield Alert(f"{job}-failed", subject, CRITICAL, f"{heading}\n{message}", cause)
 
 
@@ -206,6 +207,10 @@ def _low_space(config: Config, run: LastRun | None, place: str) -> Iterator[Aler
     if run and run.full > min(config.settings.duwarn, _NEARLY_FULL - 1):
         level = CRITICAL if run.full >= _NEARLY_FULL else WARNING
         yield Alert("target-space", place, level, f"{place} has used {run.full}% of its room.")
+
+
+def _without_numbers(text: str) -> str:
+    return re.sub("[0-9]+", "", text)
 
 
 def age_text(seconds: float) -> str:

@@ -2,14 +2,17 @@
 
 import ipaddress
 import os
+import re
 import smtplib
 import ssl
 import subprocess
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from email import policy
 from email.message import EmailMessage
 from email.utils import formatdate
+from functools import partial
 from pathlib import Path
 
 from lpreserver.config import values
@@ -21,31 +24,55 @@ from zfscore.locks import locked
 from zfscore.shell import environment, is_installed, last_words
 from zfscore.terminal import printable
 
-# Stands among the addresses for the services in the `notify` file.
-SERVICES = "apprise services"
 _SECONDS = 60
 
 
-def recipients(settings: Settings) -> list[str]:
-    chosen = [*settings.email, *[SERVICES] * bool(settings.notify)]
-    return chosen or ["root"]
+class _Rejected(Problem):
+    """The trouble is with this one message."""
+
+
+def recipients(settings: Settings) -> dict[str, Callable[[Message], None]]:
+    """How to reach each address and service, by a name that gives no secret away."""
+    found: dict[str, Callable[[Message], None]] = {}
+    for address in settings.email or ([] if settings.notify else ["root"]):
+        found[address] = partial(_by_mail, settings, address)
+    try:
+        for url in _service_urls(settings.notify) if settings.notify else ():
+            kind = re.match("[A-Za-z0-9]{1,20}(?=://)|", url)
+            name = f"the {kind and kind[0]} service {zlib.crc32(url.encode()) & 0xFFFF:04x}"
+            found[name] = partial(_to_service, url)
+    except (OSError, ValueError) as error:
+        found[f"the services in {settings.notify}"] = partial(_fail, error)
+    return found
+
+
+def _service_urls(file: str) -> list[str]:
+    lines = map(str.strip, Path(file).read_text(encoding="utf-8-sig").splitlines())
+    if not (urls := [line for line in lines if line and not line.startswith("#")]):
+        raise ValueError("It names none.")
+    return urls
+
+
+def _fail(error: Exception, _: Message) -> None:
+    raise error
 
 
 def flush(settings: Settings) -> list[Problem]:
     """Delivers what waits. Returns why anything stays."""
     with locked("delivery"):
         # After one failure a recipient is left alone, which also keeps its messages in order.
-        failures: dict[str, Problem] = {}
+        ways, unreachable, failures = recipients(settings), dict[str, Problem](), {}
         for message in outbox.waiting():
-            reached = list(message.reached)
-            for recipient in recipients(settings):
-                if recipient not in reached and recipient not in failures:
-                    try:
-                        send(settings, message, recipient)
-                        reached.append(recipient)
-                    except Problem as problem:
-                        failures[recipient] = problem
-            errors = [str(why) for recipient, why in failures.items() if recipient not in reached]
+            reached, errors = list(message.reached), []
+            for name in (name for name in ways if name not in message.reached):
+                problem = unreachable.get(name) or send(name, ways[name], message)
+                if not problem:
+                    reached.append(name)
+                    continue
+                errors.append(str(problem))
+                failures[name] = problem
+                if not isinstance(problem, _Rejected):
+                    unreachable[name] = problem
             _settle(message, reached, " ".join(errors))
         return list(failures.values())
 
@@ -56,16 +83,24 @@ def _settle(message: Message, reached: Sequence[str], error: str) -> None:
         outbox.change(lambda old: [m for o in old for m in (kept if o.id == message.id else [o])])
 
 
-def send(settings: Settings, message: Message, recipient: str) -> None:
+def send(name: str, way: Callable[[Message], None], message: Message) -> Problem | None:
+    what = f"Sending to {name} failed."
     try:
-        if recipient == SERVICES:
-            _to_services(settings.notify, message)
-        elif settings.smtp:
-            _by_smtp(settings, _as_mail(settings, message, recipient))
-        else:
-            _by_sendmail(settings, _as_mail(settings, message, recipient), recipient)
+        way(message)
+    except Problem as problem:
+        return Problem(what, f"{problem.what} {problem.why}".strip(), problem.try_next)
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        raise Problem(f"Sending to {recipient} failed.", str(error)[:500]) from None
+        kind = _Rejected if isinstance(error, smtplib.SMTPDataError) else Problem
+        return kind(what, f"{str(error)[:500]}.", "Check the settings with: lpreserver get")
+    return None
+
+
+def _by_mail(settings: Settings, address: str, message: Message) -> None:
+    mail = _as_mail(settings, message, address)
+    if settings.smtp:
+        _by_smtp(settings, mail)
+    else:
+        _by_sendmail(settings, mail, address)
 
 
 def _as_mail(settings: Settings, message: Message, recipient: str) -> EmailMessage:
@@ -98,7 +133,7 @@ def _by_sendmail(settings: Settings, mail: EmailMessage, recipient: str) -> None
             check=False,
         ).returncode
         if status:
-            raise Problem(f"sendmail refused the mail to {recipient}.", last_words(said.fileno()))
+            raise Problem("sendmail refused it.", last_words(said.fileno()))
 
 
 def _by_smtp(settings: Settings, mail: EmailMessage) -> None:
@@ -126,17 +161,14 @@ def _is_this_machine(host: str) -> bool:
     return host.lower() == "localhost"
 
 
-def _to_services(file: str, message: Message) -> None:
+def _to_service(url: str, message: Message) -> None:
     try:
         import apprise
     except ImportError:
         remedy = "Run: apt install apprise. With pip, it is the extra `notify`."
         raise Problem("apprise is not installed.", try_next=remedy) from None
     services = apprise.Apprise()
-    lines = Path(file).read_text(encoding="utf-8-sig").splitlines()
-    # The addresses hold secrets, so no message repeats one.
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if line and not line.startswith("#") and not services.add(line):
-            raise Problem(f"Line {number} of {file} is no address that apprise knows.")
+    if not services.add(url):
+        raise Problem("apprise does not know such a URL.")
     if not services.notify(title=message.subject, body=printable(message.body)):
-        raise Problem(f"A service in {file} did not take the message, or there is none.")
+        raise Problem("It did not take the message.")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from lpreserver import lastrun, log, store
@@ -16,8 +17,12 @@ from zfscore.locks import locked
 
 _LEDGER = "alerts"
 _PREFIXES = {"new": "", "reminder": "Reminder - ", "recovery": "Recovered - "}
-_HEADINGS = {"new": "", "reminder": "This is still so:\n\n", "recovery": "This is over:\n\n"}
-_READ_FROM_ZFS = ("disk", "errors", "space", "scrub-overdue", "scrub-failed", "snapshot-overdue")
+_HEADINGS = {
+    "new": "",
+    "reminder": "This is still so:\n\n",
+    "recovery": "This is over, or its pool or job has gone:\n\n",
+}
+_READ_FROM_ZFS = ("disk", "space", "scrub-overdue", "scrub-failed", "snapshot-overdue")
 
 
 def look_and_tell(config: Config) -> list[Problem]:
@@ -38,8 +43,11 @@ def look_and_tell(config: Config) -> list[Problem]:
 
 
 def _tell(config: Config, facts: Facts, alerts: Sequence[Alert]) -> None:
-    stored = store.load(_LEDGER).get("entries", [])
-    before = [Entry(Alert(*alert), *rest) for alert, *rest in stored]
+    before: list[Entry] = []
+    # To repeat a message is better than to send none.
+    with suppress(TypeError, ValueError):
+        stored = store.load(_LEDGER).get("entries", [])
+        before = [Entry(Alert(*alert), *rest) for alert, *rest in stored]
     is_blind = facts.blindness or not all(pool.topology for pool in facts.pools.values())
     least = CRITICAL if config.settings.emailopts == "ERRORS" else WARNING
     # Mail about mail would only lengthen the queue.

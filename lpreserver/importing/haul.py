@@ -17,7 +17,8 @@ class Haul:
     scrubs: list[Scrub] = field(default_factory=list)
     # By scheduled dataset: the children that get no snapshots.
     excludes: dict[str, list[str]] = field(default_factory=dict)
-    # What was not carried over, or not exactly.
+    # The entries that were not carried over at all, and what was carried over but not exactly.
+    losses: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -26,7 +27,7 @@ class Haul:
         try:
             yield
         except Problem as problem:
-            self.notes.append(f"{what[:200]}: {problem.what} {problem.why}".strip())
+            self.losses.append(f"{what[:200]}: {problem.what} {problem.why}".strip())
 
 
 def read_lines(path: Path) -> list[str]:

@@ -28,7 +28,7 @@ def gather(files: Sequence[Path], existing: Collection[str]) -> Haul:
 
 
 def new_part(haul: Haul, config: Config, existing: Collection[str]) -> Haul:
-    new = Haul(notes=list(haul.notes))
+    new = Haul(losses=list(haul.losses), notes=list(haul.notes))
     taken = {
         *(f"the schedule of {schedule.dataset}" for schedule in config.schedules),
         *(f"the scrub of {scrub.pool}" for scrub in config.scrubs),
@@ -37,7 +37,7 @@ def new_part(haul: Haul, config: Config, existing: Collection[str]) -> Haul:
 
     def is_new(title: str, dataset: str) -> bool:
         if dataset not in existing:
-            new.notes.append(f"{title}: there is no dataset {dataset}.")
+            new.losses.append(f"{title}: there is no dataset {dataset}.")
         elif title in taken:
             new.notes.append(f"{title}: there is one already, which stays.")
         else:

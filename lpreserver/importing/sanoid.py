@@ -62,10 +62,7 @@ def translate(lines: Sequence[str], existing: Collection[str], haul: Haul) -> No
             ):
                 haul.excludes.setdefault(top, []).append(name)
     if haul.schedules:
-        haul.notes.append(
-            "sanoid's own autosnap_ snapshots are never pruned here; let sanoid prune them with "
-            "autosnap = no, or remove them."
-        )
+        haul.notes.append("The autosnap_ snapshots stay until you remove them.")
         haul.notes.append("A child that is created later gets its parent's schedule.")
 
 
@@ -109,7 +106,8 @@ def _policies(
             policy = policies.get(name, {}) | {
                 k: v for k, v in given.items() if k not in _STRUCTURE
             }
-            _schedule(name, policy)
+            if not _schedule(name, policy) and _is_on(policy["autoprune"]):
+                haul.notes.append(f"[{title}]: it gets no snapshots, so nothing is pruned there.")
             if left := sorted(key for key in given if key not in _CARRIED):
                 haul.notes.append(f"[{title}]: no equal here for {', '.join(left)[:500]}.")
             if any(policy.get(key) for key in _HOOKS):
@@ -142,10 +140,10 @@ def _schedule(name: str, policy: Section) -> Schedule | None:
     if not (_is_on(policy["autosnap"]) and any(counts.values())):
         return None
     frequency = "hourly" if counts["hourly"] else f"daily@{policy['daily_hour']}"
-    if counts["last"] and policy["frequent_period"] != "60":
-        frequency = f"{policy['frequent_period']}min"
-    elif counts["last"]:
-        frequency = "hourly"
+    if counts["last"]:
+        period = values.number(policy["frequent_period"], 1, 60, "a period in minutes")
+        minutes = max(divisor for divisor in range(1, period + 1) if 60 % divisor == 0)
+        frequency = "hourly" if minutes == 60 else f"{minutes}min"
     keep = ",".join(f"{tier}={count}" for tier, count in counts.items())
     entry = {"dataset": name, "frequency": frequency}
     entry["keep"] = keep if _is_on(policy["autoprune"]) else str(values.MAX_KEEP)

@@ -24,10 +24,19 @@ def exchange(login: Login) -> None:
     # ssh-copy-id keeps its scratch files there.
     os.makedirs(os.path.expanduser("~/.ssh"), mode=0o700, exist_ok=True)
     options = ["-o", "StrictHostKeyChecking=ask", "-o", ssh.KNOWN_HOSTS_OPTION]
-    command = ["ssh-copy-id", "-i", str(ssh.KEY), *options, "-p", str(login.port), str(login)]
-    if subprocess.run(command, check=False).returncode:
+    options += ["-i", str(ssh.KEY), "-p", str(login.port)]
+    # A key that is forced to a command works already, which ssh-copy-id cannot tell.
+    only_ours = ["-o", "IdentitiesOnly=yes", "-o", "PreferredAuthentications=publickey"]
+    trial = ["ssh", "-T", *options, *only_ours, str(login), "exit"]
+    tried = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if b"Host key verification failed" in tried.stderr:
+        raise Problem(f"The host key of {login.host} was not accepted.", os.fsdecode(tried.stderr))
+    copy = ["ssh-copy-id", *options, str(login)]
+    if tried.returncode == ssh.SSH_FAILED and subprocess.run(copy, check=False).returncode:
         raise Problem(
             f"The key was not installed for {login}.",
-            try_next=f"Use a terminal, or add {ssh.KEY}.pub to its authorized_keys by hand.",
+            "That takes a terminal and the account's password.",
+            f"Or bring {ssh.KEY}.pub there by hand: for `lpreserver client add`, or for its "
+            "authorized_keys. To pull, use the line that `client add` has printed.",
         )
     ssh.Session(login, plain.CONNECTION_SCRIPT).close()

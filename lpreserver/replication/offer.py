@@ -65,20 +65,18 @@ class _OnlyLink(Link):
         os._exit(1)
 
 
-def offer(config: Config, dataset: str) -> Report:
+def offer(config: Config, dataset: str, to: str) -> Report:
     if os.isatty(0):
         raise Problem("This command is not for people: a server that pulls starts it over SSH.")
     caller = _Caller(dataset)
     match caller.greeting:
-        case ["agent", protocol.VERSION, _, home, guid] if names.is_dataset(home):
+        case ["agent", protocol.VERSION, _, home, _] if names.is_dataset(home):
             pass
         case _:
             raise Problem("The caller is no agent of this version.")
-    # Derived, so that a server cannot pass for another target and take its holds away.
-    route_id = f"{zlib.crc32(f'pull {dataset} {home} {guid}'.encode()):08x}"
-    if any(route.id == route_id for route in config.routes):
-        raise Problem("The caller passes for one of this machine's own targets.")
-    server = Login("the server", "its account")
+    # Not from anything that the caller says, or it could leave holds under ever new names.
+    route_id = f"{zlib.crc32(f'pull {dataset} {to}'.encode()):08x}"
+    server = Login(to, "its account")
     route = Route(route_id, dataset, server, home, short_host_name(), Timing("manual"), retries=0)
     with _OnlyLink(lambda: AgentTarget(caller, None)) as link:
         report = replicate(config, route, Watcher(), link)

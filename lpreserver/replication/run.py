@@ -65,7 +65,7 @@ def replicate_locked(
     window: Window | None = None,
     exceptions: Exceptions = _NO_EXCEPTIONS,
 ) -> Report:
-    report, link = Report(route), kept or Link(lambda: connect(route))
+    report, link = Report(route), kept or Link(lambda: connect(route, is_judged=True))
     with Vigil(route.id, route.timeout, window, link.interrupt, watcher) as vigil:
         run = lastrun.begin(route.id)
         try:

@@ -13,7 +13,7 @@ RECORDED = "lpreserver:recorded"
 ADOPTED = "lpreserver:adopted"
 CONTINUED = "lpreserver:continued"
 RECORD = "lpreserver:record"
-# On REMOTEDS, by a server that prunes: for how many days it keeps every snapshot.
+# On a client's dataset, by its server: for how many days that keeps every snapshot. 0 is for good.
 KEPT_DAYS = "lpreserver:kept-days"
 FORMAT_VERSION = "1"
 

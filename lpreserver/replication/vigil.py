@@ -4,6 +4,8 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from threading import Event, Lock
 from typing import Self
 
@@ -16,6 +18,8 @@ from zfscore.threads import Background
 from zfscore.units import duration_text
 
 _RATE_SECONDS = 10
+# Fewer bytes in a second are no sign of life: asking for the count is a read too.
+_CHATTER = 512
 
 
 class WindowClosed(LinkLost):
@@ -41,6 +45,7 @@ class Vigil(Watcher):
         self._done, self._total, self._waiting = 0, 0, ""
         self._estimate: Callable[[], int] | None = None
         self._alive_at = time.monotonic()
+        self._reader: int | None = None
 
     def __enter__(self) -> Self:
         progress.publish(self._id, progress.Progress(os.getpid()))
@@ -51,6 +56,14 @@ class Vigil(Watcher):
         self._ended.set()
         self._watching.wait()
         progress.withdraw(self._id)
+
+    def follow(self, pid: int) -> None:
+        """For streams that pass no Python code: what that process reads counts as moved."""
+        self._reader = pid
+
+    def allow(self, seconds: float) -> None:
+        """For a step that is silent by nature."""
+        self._alive_at = time.monotonic() + seconds
 
     def started(self, estimate: Callable[[], int]) -> None:
         self._done, self._total, self._waiting = 0, 0, ""
@@ -70,12 +83,16 @@ class Vigil(Watcher):
         self._onlooker.finished()
 
     def retrying(self, problem: Problem, seconds: float) -> None:
-        self._waiting, self._alive_at = problem.what, time.monotonic() + seconds
+        if self.verdict:
+            raise self.verdict
+        self._waiting = problem.what
+        self.allow(seconds)
         self._onlooker.retrying(problem, seconds)
 
     def _watch(self) -> None:
         recent, ticks_under_way = deque([0], maxlen=_RATE_SECONDS + 1), 0
         while not self._ended.wait(1):
+            self._count_reads()
             self.verdict = self.verdict or self._judge()
             if self.verdict:
                 self._interrupt()
@@ -88,6 +105,15 @@ class Vigil(Watcher):
             total = self._total and max(self._total, done)
             now = progress.Progress(os.getpid(), done, total, rate, self._waiting)
             progress.publish(self._id, now)
+
+    def _count_reads(self) -> None:
+        if not self._reader:
+            return
+        with suppress(OSError):
+            read = int(Path(f"/proc/{self._reader}/io").read_text().split()[1])
+            if read > self._done + _CHATTER:
+                self._alive_at = max(self._alive_at, time.monotonic())
+            self._done = max(self._done, read)
 
     def _work_out_total(self) -> None:
         estimate, self._estimate = self._estimate, None

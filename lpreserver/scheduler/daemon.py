@@ -3,18 +3,16 @@
 import signal
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from multiprocessing.connection import wait
 
-from lpreserver import cron, lastrun, log
+from lpreserver import lastrun, log
 from lpreserver.config import read
 from lpreserver.config.model import Config
 from lpreserver.health import facts, outbox
-from lpreserver.scheduler import service
+from lpreserver.scheduler import service, settings
 from lpreserver.scheduler.jobs import Health, Job, Metrics, Result, later_jobs, snapshot_jobs
 from lpreserver.scheduler.worker import Worker
 from lpreserver.timing import LONGEST_BEAT
-from zfscore.errors import Problem
 from zfscore.locks import locked
 
 _FIRST_RETRY = 15
@@ -81,7 +79,7 @@ class _Slot:
 class _Daemon:
     def __init__(self) -> None:
         self._is_stopping = self._must_reload = False
-        self._read_at, self._config = read.changed_at(), read.load()
+        self._read_at, self._config = read.changed_at(), settings.load()[0]
         self._slots: dict[Job, _Slot] = {}
         self._leaving: list[Worker] = []
         self._adopt(self._config)
@@ -100,8 +98,7 @@ class _Daemon:
                 service.tell("WATCHDOG=1")
         finally:
             service.tell("STOPPING=1")
-            for record in (facts.SETTINGS, facts.METRICS):
-                lastrun.note(record, [])
+            lastrun.note(facts.METRICS, [])
             self._retire(list(self._slots))
             for worker in self._leaving:
                 worker.close()
@@ -138,13 +135,10 @@ class _Daemon:
 
     def _reload(self) -> None:
         self._must_reload, self._read_at = False, read.changed_at()
-        try:
-            self._adopt(read.load())
+        config, mistake = settings.load(self._config)
+        if not mistake:
+            self._adopt(config)
             log.info("the settings were read again")
-        except (Problem, OSError) as error:
-            log.error(error)
-            kept = Problem("The daemon goes on with its earlier settings.", str(error))
-            lastrun.note(facts.SETTINGS, [kept])
         self._health.is_prompted = True
 
     def _adopt(self, config: Config) -> None:
@@ -156,11 +150,8 @@ class _Daemon:
         self._slots = {job: self._slots.get(job) or _Slot(job) for job in jobs}
         for slot in self._slots.values():
             slot.ask_at = 0
-        for record in (facts.SETTINGS, *([] if address else [facts.METRICS])):
-            lastrun.note(record, [])
-        # cron takes over whenever the daemon is not running.
-        with suppress(OSError):
-            cron.refresh()
+        if not address:
+            lastrun.note(facts.METRICS, [])
 
     def _retire(self, jobs: Sequence[Job]) -> None:
         for job in jobs:

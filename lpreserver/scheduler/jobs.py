@@ -3,7 +3,8 @@
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -19,10 +20,10 @@ from lpreserver.replication.targets.removable import plugged_guid
 from lpreserver.server import pull, upkeep
 from lpreserver.snapshots.job import run_job
 from lpreserver.summaries import replication_lines, snapshot_lines
-from lpreserver.timing import Timing, Window, beat_of
+from lpreserver.timing import DAY, Timing, Window, beat_of
 from zfscore.condition import pool_states
 from zfscore.errors import Problem
-from zfscore.locks import AlreadyRunning
+from zfscore.locks import AlreadyRunning, locked
 from zfscore.names import pool_of
 
 _OFTEN = Timing("5min", seconds=300)
@@ -52,9 +53,16 @@ class Job(ABC):
         return beat_of([])
 
     @property
+    @abstractmethod
     def records(self) -> list[str]:
         """Where a failure is noted that the job could not note itself."""
-        return []
+
+    def period(self, config: Config) -> int:
+        return self.beat.seconds or 0
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Taken before the first look at a pool, so that only one run can hang on it."""
+        return locked(f"asking-{self.records[0]}", f"The {self.title.lower()} job")
 
     def is_ready(self) -> bool:
         """The daemon asks every second, so this must not touch ZFS."""
@@ -106,6 +114,13 @@ class _OfRoute(Job):
         is_there = self.route.time.text != "plug" or bool(plugged_guid(self.route))
         return is_there and _is_open(self.route.window)
 
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Jobs that share a disk wait their turn here, where the wait is not taken for a hang."""
+        turn = locked(f"turn-{pool_of(self.route.remote)}") if self.route.pools else nullcontext()
+        with super().lock(), turn:
+            yield
+
 
 @dataclass(frozen=True)
 class Replication(_OfRoute):
@@ -118,6 +133,9 @@ class Replication(_OfRoute):
     @property
     def records(self) -> list[str]:
         return [self.route.id]
+
+    def period(self, config: Config) -> int:
+        return due.period_of(config, self.route) or DAY
 
     @cached_property
     def _link(self) -> Link:
@@ -137,7 +155,12 @@ class Replication(_OfRoute):
         report = replicate(config, route, Watcher(), kept, route.window)
         if report.skipped:
             return Result(was_busy=True)
-        return Result([*replication_lines(report)], report.warnings, report.failures)
+        bare = [
+            Problem(f"{name} has no snapshot, so no backup.") for name in report.without_snapshots
+        ]
+        # A schedule sees to a new dataset by itself.
+        warnings = report.warnings + ([] if due.feeding(config, route) else bare)
+        return Result([*replication_lines(report)], warnings, report.failures)
 
     def close(self) -> None:
         self._link.drop()
@@ -220,6 +243,8 @@ class Pull(Job):
         if not due.is_due(self.timing, lastrun.load(self.records[0]), 0, time.time(), None):
             return Result()
         said, failures = pull.pull(self.client, self.client.window)
+        # At once, or the health check could take the client for overdue.
+        carry_out(Upkeep(self.client), config, is_prompted=False)
         return Result([said], [Problem(said)] * ("WARNING" in said), failures)
 
 
@@ -231,7 +256,12 @@ class Health(Job):
     def beat(self) -> Timing:
         return _OFTEN
 
+    @property
+    def records(self) -> list[str]:
+        return [facts.HEALTH]
+
     def run(self, config: Config, is_prompted: bool) -> Result:
+        store.forget(facts.HEALTH)
         return Result(failures=monitor.look_and_tell(config))
 
 
@@ -272,7 +302,8 @@ def later_jobs(config: Config) -> list[Job]:
 def carry_out(job: Job, config: Config, is_prompted: bool) -> Result:
     """Runs a job, and sees to it that the admin hears how it went."""
     try:
-        result = job.run(config, is_prompted)
+        with job.lock():
+            result = job.run(config, is_prompted)
     except AlreadyRunning as problem:
         log.info(problem)
         return Result(was_busy=True)
@@ -280,10 +311,10 @@ def carry_out(job: Job, config: Config, is_prompted: bool) -> Result:
         return failed(job, problem)
     except Exception as error:
         return failed(job, Problem(f"The {job.title.lower()} job failed.", repr(error)))
-    for record in job.records[:1] if result.lines or result.warnings else ():
-        is_routine = (job.beat.seconds or 0) < (_OFTEN.seconds or 0)
-        lines = () if result.failures or is_routine else result.lines
-        monitor.report_run(config, record, job.title, lines, result.warnings)
+    if result.lines or result.warnings:
+        is_frequent = job.period(config) < (_OFTEN.seconds or 0)
+        lines = () if result.failures or is_frequent else result.lines
+        monitor.report_run(config, job.records[0], job.title, lines, result.warnings)
     return result._replace(
         warnings=[problem.plainly() for problem in result.warnings],
         failures=[problem.plainly() for problem in result.failures],

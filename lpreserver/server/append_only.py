@@ -3,16 +3,18 @@
 import errno
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from hashlib import sha256
 from typing import NoReturn
 
 from lpreserver.replication import stamps
 from lpreserver.replication.state import FULL_RIGHTS
 from lpreserver.replication.targets.base import Delivery
-from lpreserver.server import arrivals, stream_head
-from lpreserver.server.confinement import RECORD_KEY, ConfinedTarget, refusal
+from lpreserver.server import stream_head
+from lpreserver.server.arrivals import ABSENT, earlier_key, read_marks
+from lpreserver.server.confinement import RECORD_KEY, Changes, ConfinedTarget, refusal
 from zfscore import libzfs, lzc
 from zfscore.errors import ZfsError
 from zfscore.listing import list_tree
@@ -77,25 +79,36 @@ class AppendOnlyTarget(ConfinedTarget):
                 f"was you, run on the server: lpreserver client accept-key '{self.home}'",
             )
 
-    def _vetted(self, name: str, properties: Mapping[str, str]) -> Mapping[str, str]:
-        """A restore goes by the stamps and records, so what they replace is kept for `rewind`."""
-        keys = [key for key in properties if key != stamps.RECORDED and name != self.home]
-        old = libzfs.get_own_user_properties(name) if keys else {}
+    def set_properties(self, changes: Changes) -> None:
+        with _alone_with(f"{self.home}@properties", patience=60):
+            super().set_properties(changes)
+
+    def _vetted(self, changes: Changes) -> Changes:
+        newest_mark = cache(lambda: max((m.version.txg for m in read_marks(self.home)), default=0))
+        return {
+            name: {**properties, **self._earlier_values(name, properties, newest_mark)}
+            for name, properties in changes.items()
+        }
+
+    def _earlier_values(
+        self, name: str, properties: Mapping[str, str], newest_mark: Callable[[], int]
+    ) -> dict[str, str]:
+        """A restore goes by the stamps and records, so what they were is kept for `rewind`."""
+        keys = [key for key in properties if ":" in key and key != stamps.RECORDED]
+        if name == self.home or not keys:
+            return {}
+        old = libzfs.get_own_user_properties(name)
         if any(map(RECORD_KEY.fullmatch, keys)) and ("@" not in name or stamps.RECORD in old):
             dataset = dataset_of(name)
             snapshots = list_tree([dataset], recursive=False)[dataset].snapshots
             if name != (snapshots[-1].name if snapshots else dataset):
                 _forbid(f"replace the restore record of {name}")
-        replaced = [key for key in keys if old.get(key, properties[key]) != properties[key]]
-        if not replaced:
-            return properties
-        txg = max((mark.version.txg for mark in arrivals.read_marks(self.home)), default=0)
-        earlier = {arrivals.earlier_key(txg, key): old[key] for key in replaced}
-        return {**properties, **{key: value for key, value in earlier.items() if key not in old}}
-
-    def set_properties(self, changes: Mapping[str, Mapping[str, str]]) -> None:
-        with _alone_with(f"{self.home}@properties", patience=60):
-            super().set_properties(changes)
+        # What is younger than every mark goes with any rewind.
+        if int(libzfs.get_properties(name, ["createtxg"])["createtxg"]) > newest_mark():
+            return {}
+        changed = (key for key in keys if old.get(key) != properties[key])
+        earlier = {earlier_key(newest_mark(), key): old.get(key, ABSENT) for key in changed}
+        return {key: value for key, value in earlier.items() if key not in old}
 
 
 @contextmanager

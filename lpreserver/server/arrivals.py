@@ -16,7 +16,9 @@ from zfscore.model import Tree, Version
 from zfscore.names import parent_of
 
 MARK = "arrived"
-_EARLIER = "lpreserver:before:"
+EARLIER = "lpreserver:before:"
+# As an earlier value: there was none.
+ABSENT = "-"
 
 
 class Mark(NamedTuple):
@@ -40,15 +42,15 @@ def read_marks(home: str) -> list[Mark]:
 
 def earlier_key(txg: int, key: str) -> str:
     """The property that keeps the value which `key` had at the mark with that `txg`."""
-    return f"{_EARLIER}{txg}:{key}"
+    return f"{EARLIER}{txg}:{key}"
 
 
 def values_at(txg: int, properties: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """What was replaced after that mark, and the properties that have kept it."""
     kept = (
-        (key, *key.removeprefix(_EARLIER).split(":", 1))
+        (key, *key.removeprefix(EARLIER).split(":", 1))
         for key in properties
-        if key.startswith(_EARLIER)
+        if key.startswith(EARLIER)
     )
     later = sorted(((int(at), key, own) for key, at, own in kept if int(at) >= txg), reverse=True)
     return {own: properties[key] for _, key, own in later}, [key for _, key, _ in later]

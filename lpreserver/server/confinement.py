@@ -15,12 +15,21 @@ from zfscore.names import dataset_of, is_within, parent_of, pool_of
 
 # None of these can get anything mounted, shared or opened.
 _HARMLESS = {*GUARDS.items(), ("canmount", "noauto"), ("encryption", "off")}
-_STAMPS = {stamps.OWNER, stamps.STAMP, stamps.SOURCE_NAME, stamps.RECORDED}
-_STAMPS |= {stamps.ADOPTED, stamps.CONTINUED}
+# The server's own jobs read these too: an empty owner would make a replica fair game for pruning.
+_STAMPS = {
+    stamps.OWNER: "1 [0-9a-f]+ .+",
+    stamps.STAMP: "1 [0-9]+ [a-z]+ [a-z]+",
+    stamps.SOURCE_NAME: ".+",
+    stamps.RECORDED: "[0-9]+ .+",
+    stamps.ADOPTED: "[0-9]+",
+    stamps.CONTINUED: "[0-9]+",
+}
 _CLAIM = re.compile(f"{stamps.claim_key('')}[0-9a-f]+")
 # Properties count against no quota, so a record is held to about 1 MiB.
 RECORD_KEY = re.compile(f"{stamps.RECORD}(:(1[01][0-9]|[1-9]?[0-9]))?")
 _LONGEST_STAMP = 400
+
+Changes = Mapping[str, Mapping[str, str]]
 
 
 def refusal(what: str, why: str) -> Problem:
@@ -56,7 +65,10 @@ class ConfinedTarget(LocalTarget):
             if name == self.home:
                 is_allowed = bool(_CLAIM.fullmatch(key)) and len(value) <= _LONGEST_STAMP
             elif key in _STAMPS:
-                is_allowed = "@" not in name and len(value) <= _LONGEST_STAMP
+                is_short = len(value) <= _LONGEST_STAMP
+                is_allowed = (
+                    "@" not in name and is_short and bool(re.fullmatch(_STAMPS[key], value))
+                )
             else:
                 is_allowed = (key, value) in _HARMLESS or bool(RECORD_KEY.fullmatch(key))
             if not is_allowed:
@@ -108,13 +120,13 @@ class ConfinedTarget(LocalTarget):
         self._check_properties(dataset, properties)
         super().create(dataset, properties)
 
-    def set_properties(self, changes: Mapping[str, Mapping[str, str]]) -> None:
+    def set_properties(self, changes: Changes) -> None:
         for name, properties in changes.items():
             self._check_properties(name, properties)
-        super().set_properties({name: self._vetted(name, each) for name, each in changes.items()})
+        super().set_properties(self._vetted(changes))
 
-    def _vetted(self, name: str, properties: Mapping[str, str]) -> Mapping[str, str]:
-        return properties
+    def _vetted(self, changes: Changes) -> Changes:
+        return changes
 
     def clear_property(self, dataset: str, key: str) -> None:
         if dataset != self.home or not _CLAIM.fullmatch(key):

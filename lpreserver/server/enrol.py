@@ -1,5 +1,7 @@
 """Giving a client its place on this server, and taking its key away again."""
 
+import pwd
+import re
 import shlex
 from typing import NamedTuple
 
@@ -11,10 +13,10 @@ from lpreserver.cron import suite_command
 from lpreserver.replication import stamps
 from lpreserver.replication.state import GUARDS, MINIMAL_RIGHTS
 from lpreserver.server import authorized, upkeep
-from zfscore import names
+from zfscore import lzc, names
 from zfscore.errors import Problem
 from zfscore.listing import list_tree, no_such_dataset
-from zfscore.shell import LOCAL, Command, options, run
+from zfscore.shell import LOCAL, Command, attempt, options, run
 
 _RIGHTS = ",".join([*MINIMAL_RIGHTS, "canmount", *GUARDS, "encryption"])
 # Empty snapshots and datasets cost the pool space that no quota counts.
@@ -26,6 +28,8 @@ class Enrolment(NamedTuple):
     commands: list[Command]
     # For the account's authorized_keys; empty if no key was given.
     key_line: str
+    # The one that it had, if that is another.
+    former_account: str
 
 
 def agent_arguments(home: str) -> list[str]:
@@ -65,15 +69,35 @@ def plan_enrolment(config: Config, client: Client, key: str, quota: int | None) 
             if _has_key(line, key) and " --root " in line and not _is_for(line, home):
                 raise Problem(
                     "That key is confined to another dataset already.",
-                    "sshd would go by the first line that has it.",
+                    f"sshd would go by this line: {line.partition(key.split()[0])[0].strip()}",
                     "Remove that client first, or give this one another --account.",
                 )
     forced = authorized.forced([*suite_command(), *agent_arguments(home)])
-    return Enrolment(client, commands, key and f"{forced} {key}")
+    old = config.client_in(home)
+    former = old.account if old and old.account != client.account else ""
+    if former and not (key or client.login):
+        raise Problem("With another account, the client needs its key again.", "", "Add --key.")
+    return Enrolment(client, commands, key and f"{forced} {key}", former)
+
+
+def loopholes(client: Client) -> list[Problem]:
+    """Whoever can log in to the account in another way can destroy every client's backups."""
+    account = authorized.account_named(client.account)
+    what = f"Whoever has a shell as {client.account} can destroy the backups in {client.dataset}."
+    found = []
+    lines = (line.strip() for line in authorized.lines_of(account))
+    if any(line[:1] not in "#" and 'command="' not in line for line in lines):
+        why = f"{authorized.file_of(account)} has a key that is not confined."
+        found.append(Problem(what, why, "Remove that, or choose another --account."))
+    if attempt(["passwd", "--status", client.account]).output.split()[1:2] in (["P"], ["NP"]):
+        found.append(Problem(what, "It has a password.", f"Run: usermod -p '*' {client.account}"))
+    return found
 
 
 def enrol(enrolment: Enrolment, key: str) -> None:
     client = enrolment.client
+    if enrolment.former_account:
+        _lock_out(enrolment.former_account, client.dataset)
     for command in enrolment.commands:
         run(LOCAL, *command)
     with editing() as editor:
@@ -91,8 +115,7 @@ def enrol(enrolment: Enrolment, key: str) -> None:
 
 
 def dismiss(client: Client) -> None:
-    account = authorized.account_named(client.account)
-    authorized.replace_lines(account, lambda line: _is_for(line, client.dataset), [])
+    _lock_out(client.account, client.dataset)
     with editing() as editor:
         editor.remove_client(client.dataset)
     for kind in ("client", "pull"):
@@ -104,4 +127,19 @@ def _has_key(line: str, key: str) -> bool:
 
 
 def _is_for(line: str, home: str) -> bool:
-    return f' {shlex.join(agent_arguments(home))}"' in line
+    """Also a line that was written by hand, or is not append-only."""
+    return bool(re.search(rf" --root[ =]'?{re.escape(home)}/?'?(?: --|\")", line))
+
+
+def _lock_out(name: str, home: str) -> None:
+    # An account that has been deleted can do nothing.
+    try:
+        account = pwd.getpwnam(name)
+    except KeyError:
+        return
+    authorized.replace_lines(account, lambda line: _is_for(line, home), [])
+    if lzc.exists(home):
+        run(LOCAL, "zfs", "unallow", "-u", name, home)
+    # A session that is open would outlive its key line.
+    agents = rf" agent .*--root[ =]{home.replace('.', '[.]')}( --|$)"
+    attempt(["pkill", "--signal", "KILL", "--uid", name, "--full", agents])

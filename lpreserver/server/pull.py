@@ -7,15 +7,13 @@ end of the session is the usual append-only agent, so a pull trusts the client n
 import os
 import shlex
 import subprocess
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 
 from lpreserver import lastrun, log
-from lpreserver.config.model import Client
+from lpreserver.config.model import Client, short_host_name
 from lpreserver.cron import suite_command
 from lpreserver.replication.report import Watcher
 from lpreserver.replication.targets import protocol
-from lpreserver.replication.targets.base import LinkLost
 from lpreserver.replication.targets.ssh import Session
 from lpreserver.replication.vigil import Vigil, WindowClosed
 from lpreserver.server import authorized
@@ -24,13 +22,12 @@ from lpreserver.timing import Window
 from zfscore.errors import Problem
 from zfscore.locks import locked
 from zfscore.shell import environment, last_words
-from zfscore.threads import Background
 
 _FAREWELL_SECONDS = 60
 
 
 def offer_command(client: Client) -> list[str]:
-    return ["lpreserver", "offer", client.source]
+    return ["lpreserver", "offer", client.source, "--to", short_host_name()]
 
 
 def pull(client: Client, window: Window | None = None) -> tuple[str, list[Problem]]:
@@ -90,12 +87,6 @@ def _receive(client: Client, session: Session, vigil: Vigil) -> str:
             group=account.pw_gid,
             extra_groups=[],
         )
-        counted, running = 0, Background(agent.wait)
-        while not running.wait(1):
-            # The stream passes straight from ssh to the agent, so only the kernel can count it.
-            with suppress(OSError, LinkLost):
-                read = int(Path(f"/proc/{agent.pid}/io").read_text().split()[1])
-                if read > counted:
-                    vigil.moved(read - counted)
-                    counted = read
+        vigil.follow(agent.pid)
+        agent.wait()
         return last_words(complaints.fileno()).replace("ERROR: ", "")

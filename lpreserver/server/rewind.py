@@ -7,11 +7,12 @@ from lpreserver.server import arrivals
 from lpreserver.server.arrivals import Mark
 from zfscore import libzfs
 from zfscore.errors import Problem
+from zfscore.listing import rows
 from zfscore.model import Dataset, Tree, Version
 from zfscore.names import parent_of
 from zfscore.shell import LOCAL, run
 
-PROPERTIES = ("createtxg", "receive_resume_token")
+PROPERTIES = ("createtxg", "receive_resume_token", stamps.RECORDED)
 
 
 class Rewind(NamedTuple):
@@ -20,6 +21,7 @@ class Rewind(NamedTuple):
     lost_datasets: list[Dataset]
     # Of the datasets that stay, the marks included.
     lost_snapshots: list[Version]
+    # Parents first.
     staying: list[Dataset]
 
 
@@ -47,24 +49,30 @@ def apply_rewind(home: str, rewind: Rewind) -> None:
     txg = rewind.mark.version.txg
     for dataset in rewind.lost_datasets:
         run(LOCAL, "zfs", "destroy", "-r", dataset.name)
-    for dataset in reversed(rewind.staying):
-        kept = [snapshot for snapshot in dataset.snapshots if snapshot.txg <= txg]
+    for dataset in rewind.staying:
         if dataset.resume_token:
             run(LOCAL, "zfs", "receive", "-A", dataset.name)
-        if len(kept) < len(dataset.snapshots):
-            run(LOCAL, "zfs", "rollback", "-r", kept[-1].name)
         if dataset.name != home:
-            # Only the newest record can be replaced, so no earlier one has been.
-            for name in [dataset.name, *(snapshot.name for snapshot in kept[-1:])]:
-                _put_back(name, txg, kept[-1].txg if kept else 0)
+            newest = _roll_back(dataset, txg)
+            if stamps.RECORDED in dataset.local:
+                libzfs.set_properties(dataset.name, {stamps.RECORDED: f"{newest} -"})
+    listing = run(LOCAL, "zfs", "get", "-rH", "-s", "local", "-o", "name,property", "all", home)
+    for name in {name for name, key in rows(listing, 2) if key.startswith(arrivals.EARLIER)}:
+        _put_back(name, txg)
+    _roll_back(rewind.staying[0], txg)
 
 
-def _put_back(name: str, txg: int, newest: int) -> None:
-    own = libzfs.get_own_user_properties(name)
-    values, spent = arrivals.values_at(txg, own)
-    if stamps.RECORDED in own:
-        values[stamps.RECORDED] = f"{newest} -"
-    if values:
-        libzfs.set_properties(name, values)
-    for key in spent:
+def _roll_back(dataset: Dataset, txg: int) -> int:
+    """Returns the txg of the snapshot that is then its newest."""
+    kept = [snapshot for snapshot in dataset.snapshots if snapshot.txg <= txg]
+    if len(kept) < len(dataset.snapshots):
+        run(LOCAL, "zfs", "rollback", "-r", kept[-1].name)
+    return kept[-1].txg if kept else 0
+
+
+def _put_back(name: str, txg: int) -> None:
+    values, spent = arrivals.values_at(txg, libzfs.get_own_user_properties(name))
+    if present := {key: value for key, value in values.items() if value != arrivals.ABSENT}:
+        libzfs.set_properties(name, present)
+    for key in [*(values.keys() - present.keys()), *spent]:
         run(LOCAL, "zfs", "inherit", key, name)

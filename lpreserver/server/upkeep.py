@@ -38,9 +38,9 @@ def tend(client: Client, *, dry_run: bool = False) -> Upkeep:
     home = client.dataset
     with locked(lock_of(home), f"The upkeep of {home}", patience=30):
         tree = read_home(home)
+        unmarked = lzc.Refused()
         if not dry_run and arrivals.has_unmarked(home, tree):
-            _mark(home)
-            tree = read_home(home)
+            unmarked, tree = _mark(home), read_home(home)
         doomed = arrivals.plan_pruning(home, tree, client.keep)
         expired = [snapshot.name for snapshot in doomed if snapshot.dataset != home]
         if dry_run:
@@ -49,6 +49,9 @@ def tend(client: Client, *, dry_run: bool = False) -> Upkeep:
         # Without its mark, a snapshot that had to stay would pass for a later one.
         if not refused:
             lzc.destroy_snapshots(mark.name for mark in doomed if mark.dataset == home)
+        # Only now, since a pool that is too full for a mark needs the pruning all the more.
+        for code in unmarked.values():
+            raise ZfsError(f"The time of arrival was not noted in {home}.", code)
         announce_retention(client)
         _remember(client.dataset, tree)
     if pruned := [name for name in expired if name not in refused]:
@@ -56,11 +59,10 @@ def tend(client: Client, *, dry_run: bool = False) -> Upkeep:
     return Upkeep(pruned, {name: why_kept(code) for name, code in refused.items()})
 
 
-def _mark(home: str) -> None:
+def _mark(home: str) -> lzc.Refused:
     while lzc.exists(name := f"{home}@{retention.stamped(arrivals.MARK, time.time())}"):
         time.sleep(1)
-    for code in lzc.snapshot([name], {}).values():
-        raise ZfsError(f"The time of arrival was not noted in {home}.", code)
+    return lzc.snapshot([name], {})
 
 
 def announce_retention(client: Client) -> None:

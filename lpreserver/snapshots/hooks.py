@@ -1,6 +1,7 @@
 """The admin's commands that run before and after a snapshot, such as to quiesce a database."""
 
 import os
+import shlex
 import signal
 import subprocess
 from collections.abc import Collection, Iterator
@@ -23,8 +24,9 @@ def around(config: Config, datasets: Collection[str]) -> Iterator[dict[str, Prob
     def run(schedule: Schedule, moment: str, command: str) -> None:
         if command and (why := _failure(schedule, moment, command)):
             what = f"The hook {moment} the snapshot of {schedule.dataset} failed."
-            doubt = "The snapshot was not held up for it." if moment == "before" else ""
-            failed.setdefault(schedule.dataset, Problem(what, why, doubt))
+            remedy = shlex.join(["lpreserver", "mksnap", schedule.dataset])
+            taken = "The snapshot went ahead without it. " * (moment == "before")
+            failed.setdefault(schedule.dataset, Problem(what, why, f"{taken}Try it with: {remedy}"))
 
     with ExitStack() as afterwards:
         for schedule in sorted(config.schedules, key=lambda schedule: schedule.dataset):
@@ -57,4 +59,5 @@ def _failure(schedule: Schedule, moment: str, command: str) -> str:
                 with suppress(ProcessLookupError, subprocess.TimeoutExpired):
                     os.killpg(process.pid, signal.SIGKILL)
                     process.wait(5)
-        return verdict and f"{verdict} {last_words(output.fileno())}".strip()
+        said = last_words(output.fileno())
+        return f'{verdict} It said: "{said}".' if verdict and said else verdict

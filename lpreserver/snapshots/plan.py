@@ -5,23 +5,23 @@ from datetime import tzinfo
 
 from lpreserver import retention
 from lpreserver.config.model import Config, Schedule, Scope
-from lpreserver.replication.stamps import OWNER
+from lpreserver.replication.stamps import KEPT_DAYS, OWNER
 from zfscore import holds
 from zfscore.model import Dataset, Tree, Version
 from zfscore.names import parent_of, upwards
 
 # On a snapshot that also covers a nested schedule which was not due: the schedules that took it.
 TAKEN_BY = "lpreserver:taken-by"
-PROPERTIES = [OWNER, "inconsistent"]
+PROPERTIES = [OWNER, KEPT_DAYS, "inconsistent"]
 
 
 def covered(tree: Tree, scopes: Sequence[Scope]) -> list[Dataset]:
-    """Replicas, and datasets whose first receive is under way, are never part of a job."""
+    """Replicas, clients' datasets and first receives that are under way are never part of a job."""
     return [
         dataset
         for dataset in tree.values()
         if any(scope.covers(dataset.name) for scope in scopes)
-        and OWNER not in dataset.properties
+        and dataset.properties.keys().isdisjoint((OWNER, KEPT_DAYS))
         and dataset.properties.get("inconsistent", "0") == "0"
     ]
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from lpreserver.config.model import Config, Scope
-from lpreserver.replication.stamps import OWNER
+from lpreserver.replication.stamps import KEPT_DAYS, OWNER
 from lpreserver.snapshots import comments, hooks, plan
 from zfscore import lzc, names
 from zfscore.errors import Problem, describe
@@ -16,6 +16,9 @@ from zfscore.model import Dataset, Tree
 def check_top(tree: Tree, top: str) -> None:
     if top not in tree:
         raise no_such_dataset(top)
+    if KEPT_DAYS in tree[top].properties:
+        remedy = f"If it no longer does, run: zfs inherit -r {KEPT_DAYS} DATASET"
+        raise Problem(f"{top} belongs to a client.", "Only `client` prunes there.", remedy)
     if not plan.covered({top: tree[top]}, [Scope(top)]):
         raise Problem(
             f"{top} is a replica.",

@@ -1,5 +1,6 @@
 """One verification of one target. It changes nothing there."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from lpreserver.replication.sides import Sides, observe_sides
 from lpreserver.replication.targets.base import LinkLost
 from lpreserver.replication.targets.connect import read_from
 from lpreserver.replication.targets.link import Link
+from lpreserver.replication.vigil import Vigil
 from lpreserver.restore import tree
 from lpreserver.restore.state import Archive
 from lpreserver.verify.drill import Drill, NotCompared
@@ -25,6 +27,9 @@ from zfscore.errors import Problem
 from zfscore.listing import list_tree
 from zfscore.locks import AlreadyRunning, locked
 from zfscore.terminal import counted, size_text
+
+# In bytes per second.
+_SLOWEST_READ = 256 << 10
 
 
 @dataclass
@@ -73,14 +78,16 @@ def verify(config: Config, route: Route, watcher: Watcher, *, is_recorded: bool 
     with (
         locked(job_id, f"The verification of {route.destination}"),
         Link(lambda: read_from(route)) as link,
+        Vigil(job_id, route.timeout, None, link.interrupt, watcher) as vigil,
     ):
         run = lastrun.begin(job_id) if is_recorded else lastrun.load_or_new(job_id)
         try:
-            _verify(config, verdict, link, watcher)
+            vigil.follow(os.getpid())
+            _verify(config, verdict, link, vigil)
         except AlreadyRunning:
             raise
         except Problem as problem:
-            verdict.failures.append(problem)
+            verdict.failures.append(vigil.verdict or problem)
             outcome = "interrupted" if isinstance(problem, LinkLost) else ""
         if is_recorded:
             lastrun.end(job_id, run, verdict.failures, outcome)
@@ -89,19 +96,21 @@ def verify(config: Config, route: Route, watcher: Watcher, *, is_recorded: bool 
     return verdict
 
 
-def _verify(config: Config, verdict: Verdict, link: Link, watcher: Watcher) -> None:
+def _verify(config: Config, verdict: Verdict, link: Link, vigil: Vigil) -> None:
     route = verdict.route
     # Replication waits only for the listings, not for the hours that reading may take.
     with route_lock(route):
+        vigil.allow(0)
         sides = observe_sides(config, route, link)
         keep = None if sides.target.is_append_only else config.keep_on(route)
         tallies = list(tally(sides.source, sides.remote, keep, time.time()))
         _check_snapshots(config, verdict, sides, tallies)
         archive = _check_records(verdict, link)
     if route.deep:
-        _read_back(verdict, link, sides)
+        _read_back(verdict, link, vigil, sides)
     if route.drill and archive:
-        _drill(verdict, link, watcher, archive, tallies)
+        vigil.allow(0)
+        _drill(verdict, link, vigil, archive, tallies)
 
 
 def _check_snapshots(
@@ -153,12 +162,13 @@ def _check_records(verdict: Verdict, link: Link) -> Archive | None:
     return archive
 
 
-def _read_back(verdict: Verdict, link: Link, sides: Sides) -> None:
+def _read_back(verdict: Verdict, link: Link, vigil: Vigil, sides: Sides) -> None:
     route = verdict.route
     for replica in sides.remote.tree.values():
         # Raw needs no key, and checks the same checksums.
         flags = lzc.LARGE_BLOCKS | lzc.COMPRESSED | (lzc.RAW if replica.is_encrypted else 0)
         names = [snapshot.name for snapshot in replica.snapshots]
+        vigil.allow(int(replica.properties["used"]) / _SLOWEST_READ + len(names))
         while failures := link.target.read_back(names, flags):
             # Pruning goes on meanwhile, and a snapshot that has gone is no damage.
             now = observe_remote(route, link.target).tree.get(replica.name)

@@ -86,6 +86,8 @@ TRIES = {
     "read another's back": lambda: target.read_back([f"{theirs}@1"], 0),
     "fetch another's": fetch_theirs,
     "stamp another's": setting(theirs, "lpreserver:name", "x"),
+    "pass for no replica": setting(own, "lpreserver:replica", "-"),
+    "pass for no client": setting(own, "lpreserver:kept-days", "-"),
     "replace an old record": setting(f"{own}@1", "lpreserver:record", "1 1 x"),
     "replace part of one": setting(f"{own}@1", "lpreserver:record:0", "x"),
     "hide the records": setting(own, "lpreserver:record", "1 1 x"),

@@ -29,7 +29,7 @@ def test_seconds_over_one_connection_a_reload_and_a_clean_stop(scene, transport)
         echo oops | cat /run/good.toml - > /run/bad.toml; touch -r /run/good.toml /run/bad.toml
         cp -p /run/bad.toml /etc/lpreserver/next; mv /etc/lpreserver/{{next,config.toml}}
         systemctl reload lpreserver; await 'grep -sq earlier /var/lib/lpreserver/settings.json'
-        runs=$(good_runs); await '(($(good_runs) > runs))'
+        systemctl restart lpreserver; runs=$(good_runs); await '(($(good_runs) > runs))'
         cp /run/good.toml /etc/lpreserver/config.toml
         await '[ ! -e /var/lib/lpreserver/settings.json ]'
         """

@@ -129,7 +129,7 @@ def test_a_full_target_a_failed_job_and_an_overdue_backup(scene, post):
 
     told = post.after_a_check(
         """
-        while fill ill 2M 2> /dev/null && zpool sync ill; do :; done
+        ! dd if=/dev/urandom of=/ill/data-1 bs=1M
         fill $S 8M; date -s '1 day'
         """
     )

@@ -19,7 +19,7 @@ def test_hooks_surround_every_snapshot_that_includes_their_dataset(scene):
 def test_a_hook_that_hangs_is_killed_and_costs_no_snapshot(scene):
     hooks = {"before": "echo no lock; sleep 987", "after": f"touch /{scene.source}/after"}
     scene.configure(schedule=[scene.schedule(keep=5) | hooks | {"hooktimeout": "2s"}])
-    assert "killed after 2 s. no lock" in scene.fails("lpreserver mksnap $S")
+    assert 'killed after 2 s. It said: "no lock"' in scene.fails("lpreserver mksnap $S")
     assert len(scene.labels(scene.source)) == 1
     scene.sh("test -e /$S/after; ! pgrep -f 'sleep 98[7]'")
     assert "hook before" in scene.sh("lpreserver status")

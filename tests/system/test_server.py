@@ -144,6 +144,7 @@ from lpreserver.replication.targets.connect import connect_to_read
 with connect_to_read(Login("backupsys", "vault")) as target:
     for role in ("gone", "aside"):
         target.set_properties({"$R/child": {"lpreserver:source": f"1 7 {role} small"}})
+    target.set_properties({"$R/child@auto-2030-07-03-10-00-00": {"lpreserver:record": "junk"}})
 FORGERY
         lpreserver run-due
         """
@@ -153,10 +154,19 @@ FORGERY
     ]
     assert server.labels(f"{server.replica}/child")[:-10] == good
 
+    server.sh(
+        """
+        sed -i 's/ --append-only//' ~vault/.ssh/authorized_keys
+        (sleep 170 | ssh -i /etc/lpreserver/id_ed25519 vault@backupsys) &> /run/session &
+        await 'grep -q confined /run/session'; lpreserver client remove $B/me
+        await '! pgrep --uid vault'; [ ! -s ~vault/.ssh/authorized_keys ]
+        """
+    )
     assert "--yes" in server.fails("lpreserver client rewind $B/me '2030-07-04 12:30'")
     server.sh("lpreserver client rewind $B/me '2030-07-04 12:30' --yes")
     assert server.labels(server.replica) == good
     assert server.datasets(server.replica) == ["", "/child"]
+    enrol(server)
     server.sh("zfs destroy -r $S; lpreserver replicate restore $S $S")
     assert server.sh("cat /$S/child/file") == "good 4\n"
     assert "No backup into" in server.fails("date -s '4 days'; lpreserver check >&2", status=2)
@@ -166,9 +176,12 @@ def test_a_server_pulls_from_a_client_that_has_no_key_for_it(server):
     server.sh("zfs create $S/child; fill $S 3M; fill $S/child 3M; zfs snapshot -r $S@1")
     added = server.json("lpreserver client add $B/me --account vault --pull localhost $S hour")
     line = added["client_key_line"]
-    assert line.startswith(f'restrict,command="lpreserver offer {server.source}" ssh-ed25519 ')
+    assert line.startswith(
+        f'restrict,command="lpreserver offer {server.source} --to lab" ssh-ed25519 '
+    )
     server.sh(f"cp ~/.ssh/authorized_keys /run/keys; echo '{line}' >> ~/.ssh/authorized_keys")
     try:
+        server.sh("lpreserver replicate keyexchange localhost root")
         server.sh("lpreserver run-due; test ! -e ~vault/.ssh")
         server.assert_mirrored()
 

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from lpreserver import lastrun, store
 from lpreserver.config import read
-from lpreserver.health import ledger
+from lpreserver.config.model import Settings
+from lpreserver.health import delivery, ledger, outbox
 from lpreserver.health.alerts import CRITICAL, TITLES, WARNING, Alert, find_alerts
 from lpreserver.health.facts import Facts
 from lpreserver.lastrun import LastRun
@@ -79,6 +80,7 @@ def kinds(snapshot=HOUR, replica=HOUR, scrub=DAY, settings=CONFIG, **run):
     pool = Condition("ONLINE", Topology("tank", 1, [], None, 0, Scan(False, 1, NOW - scrub)))
     runs = {"00000001": LastRun(NOW - 1, succeeded=NOW - replica, **run)}
     facts = Facts(NOW, 0, {"tank": Dataset("tank", 1, (newest,))}, {"tank": pool}, runs, {}, [])
+    facts = facts._replace(snapshotted={"tank": NOW - snapshot})
     found = [alert.kind for alert in find_alerts(read.parse(settings), facts)]
     assert TITLES.keys() >= set(found)
     return found
@@ -106,6 +108,8 @@ def test_a_record_of_the_first_release_still_counts(tmp_path, monkeypatch):
         '{"version": 1, "started": 5.0, "outcome": "ok", "message": "", "complete": "a"}'
     )
     assert lastrun.load("00000001") == LastRun(5, "ok", "", "a", succeeded=5, since=5)
+    lastrun.save("client", nothing_yet := LastRun(5, "ok", since=3))
+    assert lastrun.load("client") == nothing_yet
 
 
 def test_a_full_disk_forgets_nothing(tmp_path, monkeypatch):
@@ -117,3 +121,29 @@ def test_a_full_disk_forgets_nothing(tmp_path, monkeypatch):
     store.FOLDER.unlink()
     store.save("job", {"count": 2})
     assert store.load("job")["count"] == 2
+
+
+def test_a_target_that_gets_no_new_snapshots_is_not_well():
+    unscheduled = CONFIG[CONFIG.index("[[target]]") :].replace("sync", "03")
+    assert kinds(snapshot=2 * DAY, settings=unscheduled) == []
+    assert kinds(snapshot=3 * DAY, settings=unscheduled) == ["snapshot-overdue"]
+
+
+def test_one_broken_service_neither_repeats_nor_blocks_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "FOLDER", tmp_path)
+    monkeypatch.setattr("zfscore.locks.run_folder", lambda: tmp_path)
+    (tmp_path / "services").write_text("good://secret\n# A comment.\nbad://secret\n")
+    received = []
+
+    def to_service(url, message):
+        if url.startswith("bad"):
+            raise OSError("It is down.")
+        received.append(message.body)
+
+    monkeypatch.setattr(delivery, "_to_service", to_service)
+    for body in ("first", "second"):
+        outbox.add([outbox.compose("Title", body)])
+        (failure,) = delivery.flush(Settings(notify=str(tmp_path / "services")))
+    assert received == ["first", "second"]
+    assert [message.body for message in outbox.undelivered()] == received
+    assert ("the bad service" in str(failure), "secret" in str(failure)) == (True, False)

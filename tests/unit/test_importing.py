@@ -36,7 +36,7 @@ SANOID = """\
     hourly_warn = 2h
 [template_busy]
     frequently = 8
-    frequent_period = 5
+    frequent_period = 7
 """
 CRONTAB = """\
 SHELL=/bin/sh
@@ -71,13 +71,14 @@ def schedules(haul):
 def test_sanoid(imported):
     haul = imported(SANOID)
     assert schedules(haul) == {
-        "tank/db": ("5min", "last=8,hourly=36,daily=30,monthly=3"),
+        "tank/db": ("6min", "last=8,hourly=36,daily=30,monthly=3"),
         "tank/home": ("hourly", "hourly=36,daily=30,monthly=3"),
         "tank/vm": ("daily@23", "1000000"),
     }
     assert haul.schedules[0][3:] == ("/usr/local/bin/freeze --all", "", 20)
     assert haul.excludes == {"tank/home": ["tank/home/a/cache"], "tank/vm": ["tank/vm/x"]}
-    for words in ("[tank/gone]: There is no such", "hourly_warn", "SANOID_", "autosnap_"):
+    assert haul.losses == ["[tank/gone]: There is no such dataset."]
+    for words in ("hourly_warn", "SANOID_", "autosnap_"):
         assert words in " ".join(haul.notes)
 
 
@@ -90,9 +91,9 @@ def test_the_original(imported):
     }
     assert [scrub.frequency.text for scrub in haul.scrubs] == ["weekly@7@03"]
     assert [(r.login, r.time.text) for r in haul.routes] == [(("nas", "backup", 2222), "04")]
-    iscsi, odd_time = haul.notes
+    iscsi, odd_time = haul.losses
     assert ("Only SSH" in iscsi, "pw" in iscsi, "no equal" in odd_time) == (True, False, True)
-    assert "replication file" in " ".join(imported(CRONTAB).notes)
+    assert "replication file" in " ".join(imported(CRONTAB).losses)
 
 
 @pytest.mark.parametrize("text", [SANOID, CRONTAB, REPLICATION])

@@ -15,11 +15,12 @@ from zfscore.names import pool_of
 _EITHER = f"command -v lpreserver > /dev/null && {agent_client.SCRIPT}; {plain.FIRST_SCRIPT}"
 
 
-def connect(route: Route) -> Target:
+def connect(route: Route, *, is_judged: bool = False) -> Target:
+    """If a disk that was plugged in `is_judged`, leaving it fails when it has had errors."""
     login = route.login
     if login is None:
         check_not_suspended(pool_of(route.remote))
-        return RemovableTarget(route) if route.pools else LocalTarget()
+        return RemovableTarget(route, is_judged=is_judged) if route.pools else LocalTarget()
     if route.transport == "agent":
         return _agent(login)
     if route.transport == "auto":

@@ -12,6 +12,7 @@ from zfscore.errors import Problem
 from zfscore.locks import locked
 from zfscore.names import pool_of
 from zfscore.shell import LOCAL, attempt, run
+from zfscore.vdevs import read_topology
 
 # It also tells a pool that a killed run has left imported from one that the admin is using.
 _ALTROOT = str(store.VOLATILE / "plugged")
@@ -23,8 +24,9 @@ def plugged_guid(route: Route) -> str | None:
 
 
 class RemovableTarget(LocalTarget):
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, *, is_judged: bool) -> None:
         super().__init__()
+        self._is_judged = is_judged
         self._route, self._pool = route, pool_of(route.remote)
 
     def __enter__(self) -> Self:
@@ -41,15 +43,19 @@ class RemovableTarget(LocalTarget):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._undo.close()
+        with self._undo:
+            # The export wipes the counts of errors, before any health check could see them.
+            if self._is_judged and (ailments := read_topology(self._pool).ailments()):
+                raise Problem(f"The pool {self._pool} is ailing.", " ".join(ailments.values()))
 
     def _import(self) -> None:
         if not (guid := plugged_guid(self._route)):
             raise self._unknown(f"The disk with {self._pool} is not plugged in.")
         run(LOCAL, "zpool", "import", "-N", "-R", _ALTROOT, guid)
         # Only a key in a file can be loaded here. A run that needs another says so.
-        attempt(["zfs", "load-key", self._route.remote])
-        attempt(["zfs", "load-key", self._pool])
+        root = attempt(["zfs", "get", "-Ho", "value", "encryptionroot", self._route.remote])
+        if root.output.strip() not in ("", "-"):
+            attempt(["zfs", "load-key", root.output.strip()])
 
     def _export(self) -> None:
         run(LOCAL, "zpool", "export", self._pool)

@@ -33,7 +33,7 @@ _OPTIONS = [
     "ControlPersist=no",
     "LogLevel=error",
 ]
-_SSH_FAILED = 255
+SSH_FAILED = 255
 _LOGIN_SECONDS = 120
 
 
@@ -109,7 +109,7 @@ class Session:
             return greeting
         self.end_input()
         said = self._last_words()
-        if self._process.returncode not in (_SSH_FAILED, None) and self._process.returncode >= 0:
+        if self._process.returncode not in (SSH_FAILED, None) and self._process.returncode >= 0:
             raise NoGreeting(f"{self._login} let us in but did not answer.", said)
         raise _login_failure(self._login, said, self._credentials.advice)
 
@@ -121,7 +121,7 @@ class Session:
         said = self._last_words()
         if self._process.returncode is None:
             return problem
-        is_senders = said and 0 <= self._process.returncode < _SSH_FAILED
+        is_senders = said and 0 <= self._process.returncode < SSH_FAILED
         return (
             Problem(problem.what, f"{self._login.host} says: {said}") if is_senders else self.lost()
         )
@@ -175,7 +175,8 @@ def _login_failure(login: Login, said: str, advice: str) -> Problem:
     if "Permission denied (" in said or "Too many authentication failures" in said:
         if advice:
             return LoginRefused(f"The login as {login} was refused.", said, advice)
-        return Problem(f"{login} does not accept this machine's key.", said, f"Run: {exchange}")
+        remedy = f"Run: {exchange}\nIf either side is append-only, see: lpreserver help client add"
+        return Problem(f"{login} does not accept this machine's key.", said, remedy)
     return LinkLost(
         f"{login.host} cannot be reached.",
         said,
