@@ -1,7 +1,6 @@
 """When schedules fall due. Hours are local; nothing here reads the clock."""
 
 import re
-from calendar import monthrange
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta, tzinfo
 from math import gcd
@@ -57,7 +56,8 @@ class Timing(NamedTuple):
 
     def _falls_on(self, day: date) -> bool:
         if self.monthday:
-            return day.day == min(self.monthday, monthrange(day.year, day.month)[1])
+            is_last = (day + timedelta(days=1)).day == 1
+            return day.day == self.monthday or (is_last and day.day < self.monthday)
         return self.weekday in (None, day.isoweekday())
 
 

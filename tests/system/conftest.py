@@ -51,6 +51,8 @@ def clock(scene):
     """For a test that moves the guest's clock, or starts cron."""
     yield
     scene.sh(f"systemctl disable --now cron; timedatectl set-timezone UTC; date -s @{time.time()}")
+    # Entries from the future make journalctl pass over later ones.
+    scene.sh("journalctl --rotate; journalctl --quiet --vacuum-size=1")
 
 
 @pytest.fixture

@@ -102,8 +102,9 @@ class Soak:
         for _ in range(count):
             self.client.sh(
                 """
-                good() { logged "replication of $S .*: ok"; }
-                before=$(good); for try in 1 2 3; do ! await '(($(good) > before))' || exit 0; done
+                good() { grep -sho '"succeeded": [1-9][0-9.]*' /var/lib/lpreserver/????????.json; }
+                before=$(good || true)
+                for try in 1 2 3; do ! await '[ "$(good)" != "$before" ]' || exit 0; done
                 lpreserver status; false
                 """
             )
