@@ -17,7 +17,8 @@ SCRATCH_DISKS = {f"scratch{n}": "" for n in range(1, 5)} | {
 }
 EMULATED = [
     *("-accel", "tcg,thread=multi"),
-    *("-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq"),
+    # QEMU 7.2's cmpxchg16b can leave garbage in the flags, and every kmalloc would use it.
+    *("-cpu", "qemu64,-cx16,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq"),
 ]
 ACCELERATED = ["-accel", "kvm", "-cpu", "host"]
 QEMU = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-m", "4G"]

@@ -82,7 +82,7 @@ class Soak:
             self.names.append(new)
         elif deed == "snapshot":
             script += f"zfs snapshot -r $S@manual-{self.cycle}"
-        self.client.sh(f"{script}\nsleep {self.random.uniform(0, 3):.1f}")
+        self.client.sh(f"{script}\nsleep {self.random.uniform(0, 1):.1f}")
 
     def check_retention(self):
         for side, seen in self.seen.items():
@@ -109,18 +109,28 @@ class Soak:
                 """
             )
 
-    def usage(self):
+    def usage_after_a_run(self):
         """The KiB and the open files of the daemon and of its job that replicates."""
+        self.await_runs(1)
         rows = self.client.sh(
             f"""
             ssh=$(pgrep --oldest --exact --cgroup /system.slice/lpreserver.service ssh)
             for pid in {DAEMON} $(ps -o ppid= $ssh); do
                 size=$(awk '/RssAnon/ {{ print $2 }}' /proc/$pid/status)
-                echo $size $(ls /proc/$pid/fd | wc -l) $pid
+                echo $size $(ls /proc/$pid/fd 2>&- | wc -l) $pid
             done
             """
         )
         return [tuple(map(int, row.split())) for row in rows.splitlines()]
+
+
+def assert_flat(series, slack):
+    sizes, files, pids = zip(*series, strict=True)
+    half = len(series) // 2
+    print("KiB:", sizes, "open files:", files)
+    assert len(set(pids)) == 1
+    assert min(sizes[-half // 2 :]) < max(sizes[:half]) + slack
+    assert min(files[half:]) <= max(files[:half])
 
 
 def full(*case):
@@ -150,20 +160,13 @@ def test_it_heals_by_itself(way, cycles):
                 soak.end(fault)
             client.sh("zfs snapshot -r $S@manual-last")
             soak.await_runs(3)
-            early = soak.usage()
-            soak.await_runs(cycles // 6)
-            late = soak.usage()
+            client.sh(f"lpreserver cronsnap $S start 3s {KEPT_HERE}")
+            samples = [soak.usage_after_a_run() for _ in range(cycles // 4)]
         finally:
             print(client.guest.attempt("journalctl -n 50 -u lpreserver").stdout)
-        print("KiB, files, pid:", early, late)
-        for (size, files, pid), (later_size, later_files, later_pid) in zip(
-            early, late, strict=True
-        ):
-            assert (later_pid, later_size < size + 2048, later_files < files + 20) == (
-                pid,
-                True,
-                True,
-            )
+        # Over a few runs the allocator is still settling.
+        for series in zip(*samples, strict=True):
+            assert_flat(series, 512 if cycles > 100 else 6000)
 
         soak.check_retention()
         manual = {name for name in soak.seen["client"].values() if "@manual-" in name}
