@@ -10,7 +10,8 @@ from lpreserver.config import read
 from lpreserver.config.model import Config
 from lpreserver.health import facts, outbox
 from lpreserver.scheduler import service, settings
-from lpreserver.scheduler.jobs import Health, Job, Metrics, Result, later_jobs, snapshot_jobs
+from lpreserver.scheduler.job import Job, Result
+from lpreserver.scheduler.jobs import Health, Metrics, later_jobs, snapshot_jobs
 from lpreserver.scheduler.worker import Worker
 from lpreserver.timing import LONGEST_BEAT
 from zfscore.locks import locked

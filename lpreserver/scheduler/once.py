@@ -5,7 +5,8 @@ from contextlib import ExitStack, closing
 from multiprocessing.connection import wait
 
 from lpreserver.config.model import Config
-from lpreserver.scheduler.jobs import Health, Job, Result, later_jobs, snapshot_jobs
+from lpreserver.scheduler.job import Job, Result
+from lpreserver.scheduler.jobs import Health, later_jobs, snapshot_jobs
 from lpreserver.scheduler.worker import Worker
 
 

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 
 from lpreserver.config.model import Config
-from lpreserver.scheduler.jobs import Job, Result, carry_out, failed
+from lpreserver.scheduler.job import Job, Result, carry_out, failed
 from zfscore.errors import Problem
 from zfscore.threads import Background
 
