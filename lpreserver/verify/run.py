@@ -8,7 +8,7 @@ from typing import Any
 
 from lpreserver import lastrun, log
 from lpreserver.config.model import Config, Route
-from lpreserver.replication import explain
+from lpreserver.replication import explain, stamps
 from lpreserver.replication.observe import observe_remote
 from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.report import Watcher
@@ -201,7 +201,9 @@ def _drill(
             if not shared:
                 why = "The source has none of the replica's snapshots any more."
                 raise NotCompared(f"{each.dataset.name} was not compared.", why)
-            archive = Archive(backup, read, each.dataset.name, with_children=False)
+            # The backup knows a dataset by the name that it had at the last run.
+            name = each.replica.local.get(stamps.SOURCE_NAME, each.dataset.name)
+            archive = Archive(backup, read, name, with_children=False)
             drill.run(archive, each.dataset, shared[-1])
         except NotCompared as problem:
             verdict.warnings.append(problem)

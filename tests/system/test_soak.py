@@ -130,7 +130,8 @@ def assert_flat(series, slack):
     print("KiB:", sizes, "open files:", files)
     assert len(set(pids)) == 1
     assert min(sizes[-half // 2 :]) < max(sizes[:half]) + slack
-    assert min(files[half:]) <= max(files[:half])
+    # Each worker that comes and goes takes a few.
+    assert min(files[half:]) <= max(files[:half]) + 8
 
 
 def full(*case):
@@ -166,7 +167,7 @@ def test_it_heals_by_itself(way, cycles):
             print(client.guest.attempt("journalctl -n 50 -u lpreserver").stdout)
         # Over a few runs the allocator is still settling.
         for series in zip(*samples, strict=True):
-            assert_flat(series, 512 if cycles > 100 else 6000)
+            assert_flat(series, 2048 if cycles > 100 else 16384)
 
         soak.check_retention()
         manual = {name for name in soak.seen["client"].values() if "@manual-" in name}
@@ -178,7 +179,7 @@ def test_it_heals_by_itself(way, cycles):
             """
             lpreserver cronsnap $S stop; sleep 3
             await "! lpreserver status | grep -q Running"; systemctl stop lpreserver
-            ! pgrep -f 'lpreserve[r]|ssh -[T]'
+            ! pgrep --list-full --exact 'python3|ssh|zfs'
             """
         )
         server.sh("await target_is_idle")

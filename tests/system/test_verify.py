@@ -41,6 +41,19 @@ def test_a_sound_replica_passes_and_each_loss_is_found(scene, transport):
     assert "record" in failures
 
 
+def test_a_drill_follows_clones_and_renames(scene):
+    scene.connect("agent", "full")
+    scene.sh(
+        """
+        zfs create $S/a; fill $S/a 1M; zfs snapshot -r $S@1; lpreserver replicate run
+        zfs snapshot $S/a@origin; zfs clone $S/a@origin $S/b; zfs rename $S/a $S/c
+        zfs snapshot -r $S@2; lpreserver replicate run; zfs rename $S/b $S/d
+        """
+    )
+    (found,) = scene.json("lpreserver verify --drill")
+    assert (found["datasets"], found["compared_bytes"], found["warnings"]) == (3, 2 << 20, [])
+
+
 @pytest.mark.usefixtures("clock")
 def test_a_scheduled_deep_verification_finds_a_rotten_block(scene):
     scene.sh(
