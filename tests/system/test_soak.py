@@ -178,7 +178,8 @@ def test_it_heals_by_itself(way, cycles):
         client.sh(
             """
             lpreserver cronsnap $S stop; sleep 3
-            await "! lpreserver status | grep -q Running"; systemctl stop lpreserver
+            is_idle() { [[ $(lpreserver status) != *Running* ]]; }
+            await 'is_idle && sleep 2 && is_idle'; systemctl stop lpreserver
             ! pgrep --list-full --exact 'python3|ssh|zfs'
             """
         )
