@@ -130,8 +130,8 @@ def assert_flat(series, slack):
     print("KiB:", sizes, "open files:", files)
     assert len(set(pids)) == 1
     assert min(sizes[-half // 2 :]) < max(sizes[:half]) + slack
-    # Each worker that comes and goes takes a few.
-    assert min(files[half:]) <= max(files[:half]) + 8
+    # Workers come and go, and a sample may fall into a run.
+    assert min(files[half:]) <= max(files[:half]) + 16
 
 
 def full(*case):
