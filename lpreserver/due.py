@@ -55,8 +55,7 @@ def newest_snapshot(config: Config, route: Route, now: float) -> float:
         tree = list_tree([route.dataset, *below], recursive=False)
     except Problem:
         return now  # The run will name the cause.
-    times = (retention.scheduled_time(s.label) for d in tree.values() for s in d.snapshots)
-    return max((taken for taken in times if taken and taken <= now), default=0)
+    return retention.newest_time((s for d in tree.values() for s in d.snapshots), now)
 
 
 def overdue_after(config: Config, route: Route) -> int:

@@ -1,7 +1,7 @@
 """The names of scheduled snapshots, and which of them have expired."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from time import gmtime
@@ -84,6 +84,12 @@ def scheduled_time(label: str) -> float | None:
 
 def scheduled(snapshots: Sequence[Version]) -> list[Version]:
     return [s for s in snapshots if scheduled_time(s.label) is not None]
+
+
+def newest_time(snapshots: Iterable[Version], now: float) -> float:
+    """Of the scheduled ones that are not from the future; 0 if there is none."""
+    times = (scheduled_time(snapshot.label) or 0 for snapshot in snapshots)
+    return max((time for time in times if time <= now), default=0)
 
 
 def expired(snapshots: Sequence[Version], keep: Keep, now: float) -> list[Version]:

@@ -171,14 +171,12 @@ def prune(dataset: str | None, dry_run: bool) -> None:
     clients = _clients(dataset)
     require_root()
     for each in clients:
-        pruned, kept = upkeep.tend(each, dry_run=dry_run)
+        pruned, warnings = upkeep.tend(each, dry_run=dry_run)
         for name in pruned if dry_run else ():
             click.echo(f"Would prune {name}")
         verb = "Would prune" if dry_run else "Pruned"
         click.echo(f"{verb} {counted(len(pruned), 'snapshot')} in {each.dataset}.")
-        echo_warnings(
-            Problem(f"{name} has expired but stays: {why}.") for name, why in kept.items()
-        )
+        echo_warnings(warnings)
 
 
 @client.command("pull")

@@ -10,7 +10,6 @@ from lpreserver.health.facts import OWN_TROUBLES, Facts
 from lpreserver.lastrun import LastRun
 from lpreserver.timing import DAY, HOUR
 from zfscore.condition import Condition
-from zfscore.model import Dataset
 from zfscore.names import pool_of
 from zfscore.terminal import counted
 
@@ -70,11 +69,6 @@ def find_alerts(config: Config, facts: Facts) -> list[Alert]:
     return sorted(found, key=lambda alert: -alert.level)
 
 
-def newest_scheduled(dataset: Dataset, now: float) -> float:
-    times = (retention.scheduled_time(snapshot.label) or 0 for snapshot in dataset.snapshots)
-    return max((time for time in times if time <= now), default=0)
-
-
 def last_scrub(facts: Facts, pool: str) -> float:
     topology = facts.pools[pool].topology
     remembered = facts.runs.get(lastrun.id_of("scrub", pool), LastRun()).succeeded
@@ -128,7 +122,8 @@ def _of_schedule(facts: Facts, schedule: Schedule) -> Iterator[Alert]:
         if not (failures or facts.blindness or (pool and not pool.topology)):
             yield Alert("snapshot-failed", name, CRITICAL, f"The dataset {name} does not exist.")
         return
-    period, newest = schedule.frequency.period or 0, newest_scheduled(facts.tree[name], facts.now)
+    period = schedule.frequency.period or 0
+    newest = retention.newest_time(facts.tree[name].snapshots, facts.now)
     # A day can have 25 hours.
     limit = period + min(max(period, 600), 2 * HOUR)
     if facts.now - (newest or facts.configured_at) > limit:

@@ -10,10 +10,10 @@ from typing import NoReturn
 from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 from prometheus_client.core import GaugeMetricFamily
 
-from lpreserver import lastrun
+from lpreserver import lastrun, retention
 from lpreserver.config import read, values
 from lpreserver.config.model import Config
-from lpreserver.health.alerts import LEVELS, find_alerts, last_scrub, newest_scheduled
+from lpreserver.health.alerts import LEVELS, find_alerts, last_scrub
 from lpreserver.health.facts import Facts, observe
 from lpreserver.lastrun import LastRun
 from zfscore.errors import Problem
@@ -58,7 +58,7 @@ def samples(config: Config, facts: Facts) -> Iterator[Sample]:
                 yield "pool_errors", {"pool": pool, "kind": kind}, count
     for schedule in config.schedules:
         dataset = facts.tree.get(schedule.dataset)
-        newest = newest_scheduled(dataset, facts.now) if dataset else 0
+        newest = retention.newest_time(dataset.snapshots, facts.now) if dataset else 0
         yield "snapshot_timestamp_seconds", {"dataset": schedule.dataset}, newest
     for route in config.routes:
         labels = {"dataset": route.dataset, "target": route.destination}

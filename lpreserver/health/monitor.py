@@ -13,7 +13,6 @@ from lpreserver.health.facts import TEXTFILE, Facts, observe
 from lpreserver.health.ledger import Entry, News
 from zfscore.errors import Problem
 from zfscore.files import replace_file
-from zfscore.locks import locked
 
 _LEDGER = "alerts"
 _PREFIXES = {"new": "", "reminder": "Reminder - ", "recovery": "Recovered - "}
@@ -27,16 +26,15 @@ _READ_FROM_ZFS = ("disk", "space", "scrub-overdue", "scrub-failed", "snapshot-ov
 
 def look_and_tell(config: Config) -> list[Problem]:
     """Returns why a message could not be delivered, the first time that it could not."""
-    with locked("health", "The health check"):
-        facts = observe(config)
-        alerts = find_alerts(config, facts)
-        _tell(config, facts, alerts)
-        failures, is_new = list[Problem](), outbox.has_untried()
-        if outbox.waiting():
-            from lpreserver.health import delivery
+    facts = observe(config)
+    alerts = find_alerts(config, facts)
+    _tell(config, facts, alerts)
+    failures, is_new = list[Problem](), outbox.has_untried()
+    if outbox.waiting():
+        from lpreserver.health import delivery
 
-            failures = delivery.flush(config.settings)
-        _write_textfile(config, facts._replace(undelivered=outbox.undelivered()))
+        failures = delivery.flush(config.settings)
+    _write_textfile(config, facts._replace(undelivered=outbox.undelivered()))
     for failure in failures if is_new else ():
         log.error(failure)
     return failures if is_new else []

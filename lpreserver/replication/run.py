@@ -95,7 +95,7 @@ def _persevere(
     """Tries again with growing pauses. Any progress on the target starts the count afresh."""
     route, retries, last_position = report.route, 0, None
     # A connection from an earlier run may have died since, which is no failure of this one.
-    is_stale = link.is_open and bool(route.login)
+    is_stale = link.is_open
     while True:
         report.failures = []
         try:

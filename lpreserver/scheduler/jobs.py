@@ -164,9 +164,9 @@ class Upkeep(Job):
         return [lastrun.id_of("client", self.client.dataset)]
 
     def run(self, config: Config, is_prompted: bool) -> Result:
-        pruned, kept = upkeep.tend(self.client)
+        pruned, warnings = upkeep.tend(self.client)
         lines = [f"Pruned {len(pruned)} in {self.client.dataset}."] * bool(pruned)
-        return Result(lines, [Problem(f"{n} has expired but stays: {w}.") for n, w in kept.items()])
+        return Result(lines, warnings)
 
 
 @dataclass(frozen=True)

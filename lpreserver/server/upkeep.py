@@ -9,7 +9,7 @@ from lpreserver.replication import stamps
 from lpreserver.server import arrivals
 from zfscore import libzfs, lzc
 from zfscore.condition import check_not_suspended
-from zfscore.errors import ZfsError, why_kept
+from zfscore.errors import Problem, ZfsError, why_kept
 from zfscore.listing import list_tree, no_such_dataset
 from zfscore.locks import locked
 from zfscore.model import Tree
@@ -20,7 +20,7 @@ from zfscore.units import percent_full
 class Upkeep(NamedTuple):
     pruned: list[str]
     # The expired snapshots that had to stay, and why.
-    kept: dict[str, str]
+    warnings: list[Problem]
 
 
 def lock_of(home: str) -> str:
@@ -44,7 +44,7 @@ def tend(client: Client, *, dry_run: bool = False) -> Upkeep:
         doomed = arrivals.plan_pruning(home, tree, client.keep)
         expired = [snapshot.name for snapshot in doomed if snapshot.dataset != home]
         if dry_run:
-            return Upkeep(expired, {})
+            return Upkeep(expired, [])
         refused = lzc.destroy_snapshots(expired)
         # Without its mark, a snapshot that had to stay would pass for a later one.
         if not refused:
@@ -56,7 +56,8 @@ def tend(client: Client, *, dry_run: bool = False) -> Upkeep:
         _remember(client.dataset, tree)
     if pruned := [name for name in expired if name not in refused]:
         log.info(f"pruned {len(pruned)} snapshots in {home}")
-    return Upkeep(pruned, {name: why_kept(code) for name, code in refused.items()})
+    kept = [Problem(f"{n} has expired but stays: {why_kept(code)}.") for n, code in refused.items()]
+    return Upkeep(pruned, kept)
 
 
 def _mark(home: str) -> lzc.Refused:
