@@ -22,6 +22,7 @@ EMBEDDED, LARGE_BLOCKS, COMPRESSED, RAW = 1, 2, 4, 8
 
 # Destroying runs as a Lua program with a memory cap, which very long lists exceed.
 _DESTROY_BATCH = 4000
+_SNAPSHOT_TURNS = 100
 _OUT = POINTER(c_void_p)
 
 Refused = dict[str, int]
@@ -69,8 +70,18 @@ def exists(name: str) -> bool:
 
 def snapshot(names: Iterable[str], properties: Mapping[str, str]) -> Refused:
     """Takes snapshots, those of one pool at one instant. `properties` are user properties."""
+
+    def call(wanted: c_void_p, errors: Any) -> int:
+        # A dataset gets one snapshot per transaction group, and another program may have taken it.
+        for _ in range(_SNAPSHOT_TURNS):
+            if (code := _library().lzc_snapshot(wanted, packed, errors)) != errno.EAGAIN:
+                break
+            nvlist.consume(errors.contents.value)
+            errors.contents.value = None
+        return int(code)
+
     with nvlist.packed(properties) as packed:
-        return _batch(dict.fromkeys(names), lambda n, e: _library().lzc_snapshot(n, packed, e))
+        return _batch(dict.fromkeys(names), call)
 
 
 def destroy_snapshots(names: Iterable[str]) -> Refused:
@@ -178,7 +189,7 @@ def _batch(items: Mapping[str, Value], call: Callable[[c_void_p, Any], int]) -> 
         while batch:
             errors = c_void_p()
             with nvlist.packed(batch) as packed:
-                code = call(packed, byref(errors))
+                code = call(packed, ctypes.pointer(errors))
             named = {n: e for n, e in nvlist.consume(errors.value).items() if n in batch}
             refused |= named or (dict.fromkeys(batch, code) if code else {})
             if not code or not named:

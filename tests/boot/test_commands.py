@@ -137,8 +137,9 @@ def test_it_works_beside_lpreserver_and_its_holds(desk):
         beadm create held
         lpreserver cronsnap tank start daily@22 3
         while lpreserver mksnap tank && [ ! -e /run/stop ]; do :; done > /dev/null &
+        trap 'touch /run/stop' EXIT
         beadm create busy; beadm rename busy busier; beadm destroy -F busier
-        touch /run/stop; wait
+        touch /run/stop; wait $!
         zfs snapshot tank/ROOT/held@flight
         zfs hold lpreserver-0123abcd tank/ROOT/held@flight; zfs hold mine tank/ROOT/held@flight
         """

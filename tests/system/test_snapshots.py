@@ -27,6 +27,24 @@ def test_a_tree_is_snapshotted_at_one_instant_without_its_exclusions(scene):
     assert scene.json("lpreserver mksnap $S")["datasets"] == [scene.source]
 
 
+def test_snapshots_that_are_asked_for_at_the_same_time_are_all_taken_whole(scene):
+    scene.sh(
+        """
+        zfs create $S/a; zfs create $S/b
+        python3 - $S <<'END'
+import sys
+from zfscore import lzc, threads
+def take(label):
+    return lzc.snapshot([f"{sys.argv[1]}{child}@{label}" for child in ("", "/a", "/b")], {})
+assert not any(threads.in_parallel(take, range(8), 8))
+END
+        """
+    )
+    rows = scene.sh("zfs list -Hr -t snapshot -o name,createtxg $S").splitlines()
+    assert len(rows) == 24
+    assert len({row.partition("@")[2] for row in rows}) == 8
+
+
 def test_r10_r12_pruning_takes_only_its_own_and_goes_past_holds_and_clones(scene):
     scene.configure(schedule=[scene.schedule(keep=2)])
     foreign = ["manual", "auto-2019-01-01_00-00", "auto-2019-01-01-00-00-00-x"]
