@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
+from sys import intern
 
 from zfscore.errors import Problem
 from zfscore.model import Dataset, Version
 from zfscore.shell import LOCAL, Command, Outcome
+
+_PIECE = 1 << 16
 
 
 def datasets_command(
@@ -36,10 +39,20 @@ def listed(command: Command, outcome: Outcome) -> str:
     return outcome._replace(status=outcome.status or is_partial).checked(command)
 
 
+def _lines(output: str) -> Iterator[str]:
+    """A piece at a time: a million lines at once would take three times the room of their text."""
+    start = 0
+    while (end := output.find("\n", start + _PIECE)) >= 0:
+        yield from output[start:end].split("\n")
+        start = end + 1
+    if rest := output[start:]:
+        yield from rest.removesuffix("\n").split("\n")
+
+
 def rows(output: str, columns: int) -> Iterator[list[str]]:
     """Splits `-H` output. Only the last column may be free text, with tabs and line breaks."""
     row: list[str] = []
-    for line in output.removesuffix("\n").split("\n"):
+    for line in _lines(output):
         fields = line.split("\t", columns - 1)
         if len(fields) == columns:
             if row:
@@ -57,7 +70,7 @@ def parse_tree(datasets: str, versions: str = "") -> dict[str, Dataset]:
     local: dict[str, dict[str, str]] = defaultdict(dict)
     for name, key, source, value in rows(datasets, 4):
         if value not in ("-", ""):
-            values[name][key] = value
+            values[name][intern(key)] = value
             if source in ("local", "received"):
                 local[name][key] = value
 
@@ -67,11 +80,12 @@ def parse_tree(datasets: str, versions: str = "") -> dict[str, Dataset]:
         dataset, _, label = name.partition("#" if is_bookmark else "@")
         # The two listings are not one instant: a dataset may be in only one of them.
         if dataset in history:
-            history[dataset].append(Version(dataset, label, int(guid), int(txg), is_bookmark))
+            version = Version(intern(dataset), intern(label), int(guid), int(txg), is_bookmark)
+            history[dataset].append(version)
 
     tree = {}
     for name in sorted(values):
-        ordered = sorted(history[name], key=attrgetter("txg"))
+        ordered = sorted(history.pop(name), key=attrgetter("txg"))
         tree[name] = Dataset(
             name,
             int(values[name]["guid"]),

@@ -20,22 +20,30 @@ dry_run_option = click.option(
 
 
 class LazyGroup(click.Group):
-    """Imports only the command that runs. `places` maps names to `module:function`."""
+    """Imports only the command that runs, and none to list them.
 
-    def __init__(self, *, package: str, places: Mapping[str, str], **options: Any) -> None:
+    `places` maps names to `module:function` and a summary. A command without one is not listed.
+    """
+
+    def __init__(
+        self, *, package: str, places: Mapping[str, tuple[str, str]], **options: Any
+    ) -> None:
+        summaries = {name: summary for name, (_, summary) in places.items() if summary}
+        stand_ins = [click.Command(name, short_help=text) for name, text in summaries.items()]
         super().__init__(context_settings={"help_option_names": ["-h", "--help"]}, **options)
+        for command in [*stand_ins, show_help]:
+            self.add_command(command)
         self._package = package
         self._places = places
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted([*self._places, "help"])
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._places:
-            return show_help if cmd_name == "help" else None
-        module, name = self._places[cmd_name].split(":")
-        command: click.Command = getattr(importlib.import_module(f"{self._package}.{module}"), name)
-        return command
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in self._places:
+            return super().resolve_command(ctx, args)
+        module, name = self._places[args[0]][0].split(":")
+        command = getattr(importlib.import_module(f"{self._package}.{module}"), name)
+        return args[0], command, args[1:]
 
 
 @click.command("help")

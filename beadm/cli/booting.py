@@ -130,7 +130,7 @@ def upgrade(
     )
 
 
-@click.command(hidden=True)
+@click.command()
 @click.argument("name", metavar="BE")
 def reroot(name: str) -> None:
     """Refused: Linux cannot swap its root and keep a kernel that may not match it."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from beadm.model import System
 
 
-@click.group(hidden=True)
+@click.group()
 def hook() -> None:
     """For package tools and systemd."""
 

@@ -27,7 +27,8 @@ def plan_expiry(
     """
     if keep is None:
         return []
-    on_source = {s.guid for dataset in source.tree.values() for s in dataset.snapshots}
+    followed = source.tree.values() if keep == "source" else ()
+    on_source = {snapshot.guid for dataset in followed for snapshot in dataset.snapshots}
 
     def expired_in(name: str) -> list[Version]:
         replica = pairs[name]

@@ -1,6 +1,6 @@
 """The ancestry of the source's datasets."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from operator import attrgetter
@@ -12,7 +12,9 @@ from zfscore.names import dataset_of, parent_of
 class History:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._snapshots = {s.name: s for dataset in tree.values() for s in dataset.snapshots}
+        wanted = {dataset.origin for dataset in tree.values() if dataset.origin}
+        parents = (tree[name] for name in tree.keys() & map(dataset_of, wanted))
+        self._origins = {s.name: s for d in parents for s in d.snapshots if s.name in wanted}
         self._families: dict[str, str] = {}
         self._own = {name: self._own_versions(dataset) for name, dataset in tree.items()}
 
@@ -28,9 +30,9 @@ class History:
         return self._families[name]
 
     def origin(self, dataset: Dataset) -> Version | None:
-        return self._snapshots.get(dataset.origin or "")
+        return self._origins.get(dataset.origin or "")
 
-    def own(self, dataset: Dataset) -> list[Version]:
+    def own(self, dataset: Dataset) -> Sequence[Version]:
         """One version per GUID, oldest first: the snapshot if it exists, else a bookmark."""
         return self._own[dataset.name]
 
@@ -56,7 +58,9 @@ class History:
                 newer.append(version)
         return None, newer[::-1]
 
-    def _own_versions(self, dataset: Dataset) -> list[Version]:
+    def _own_versions(self, dataset: Dataset) -> Sequence[Version]:
+        if not dataset.bookmarks:
+            return dataset.snapshots
         # A clone can have a bookmark of its origin, which is still the origin's history.
         origin = self.origin(dataset)
         bookmarks = [b for b in dataset.bookmarks if not origin or b.txg > origin.txg]

@@ -46,6 +46,7 @@ class Pusher(Courier):
                 uncompressed and not dataset.is_encrypted,
                 self._throttle,
                 moved,
+                self._is_alone,
             )
             if not stream.is_small:
                 with stream:

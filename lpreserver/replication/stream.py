@@ -67,7 +67,10 @@ class Stream:
         compressible: bool,
         throttle: Throttle,
         moved: Callable[[int], None],
+        is_alone: bool = False,
     ) -> None:
+        # No other stream will travel at the same time.
+        self.is_alone = is_alone
         self.estimate = estimate
         self.compressible = compressible
         self._throttle = throttle

@@ -48,9 +48,11 @@ class Courier(ABC):
         # The datasets and snapshots on the target that one transfer makes and another waits for.
         self._settled: dict[str, Event] = {}
         self._missing: dict[str, str] = {}
+        self._is_alone = False
         self.link_lost: LinkLost | None = None
 
     def deliver(self, transfers: list[Transfer]) -> list[Progress]:
+        self._is_alone = len(transfers) == 1
         made = {name for transfer in transfers for name in _products(transfer)}
         self._settled = {n: Event() for t in transfers for n in _needs(t) if n in made}
         progress = [Progress(transfer) for transfer in transfers]

@@ -23,22 +23,34 @@ class Whereabouts:
 
     def __init__(self, source: Source, remote: Remote, history: History, pairs: Pairs) -> None:
         self._history = history
-        self._by_family: dict[str, dict[int, Origin]] = defaultdict(dict)
-        self._ownerless: dict[int, Origin] = {}
+        self._found: dict[str | None, dict[int, Origin]] = {}
+        self._expected: dict[str, dict[int, Origin]] = defaultdict(dict)
+        # By family; None has those without a source.
+        self._replicas: dict[str | None, list[Dataset]] = defaultdict(list)
         sources = source_names(source, remote, pairs)
         # Live replicas last, so that they win over those kept aside.
         for replica in [*remote.tree.values(), *pairs.values()]:
-            large = takes_large_blocks(replica)
-            found = {snapshot.guid: Origin(snapshot.name, large) for snapshot in replica.snapshots}
             if replica.name in sources:
-                self._by_family[history.family(sources[replica.name])] |= found
+                self._replicas[history.family(sources[replica.name])].append(replica)
             elif not is_raw(remote, replica):
-                self._ownerless |= found
+                self._replicas[None].append(replica)
 
     def open_to(self, dataset: Dataset) -> Mapping[int, Origin]:
-        family = self._by_family[self._history.family(dataset.name)]
-        return family if dataset.is_encrypted else ChainMap(family, self._ownerless)
+        family = self._history.family(dataset.name)
+        ownerless = {} if dataset.is_encrypted else self._present(None)
+        return ChainMap(self._present(family), self._expected[family], ownerless)
+
+    def _present(self, family: str | None) -> dict[int, Origin]:
+        """Worked out on demand, since most runs create no replica."""
+        if family not in self._found:
+            self._found[family] = {
+                snapshot.guid: Origin(snapshot.name, large)
+                for replica in self._replicas[family]
+                for large in [takes_large_blocks(replica)]
+                for snapshot in replica.snapshots
+            }
+        return self._found[family]
 
     def expect(self, dataset: Dataset, guid: int, origin: Origin) -> None:
         """Notes a snapshot that is planned to arrive."""
-        self._by_family[self._history.family(dataset.name)].setdefault(guid, origin)
+        self._expected[self._history.family(dataset.name)].setdefault(guid, origin)

@@ -15,9 +15,13 @@ MACHINES = {
     "throttle": lambda: Guest(module="patched"),
     "blocks": lambda: Guest(module="patched", disk_limit="throttling.iops-total=100"),
 }
+PARTS = ["planning", *MACHINES]
 
 
 def run(part, arguments):
+    if part == "planning":
+        subprocess.run([sys.executable, "-m", "tests.bench.planning", *arguments], check=True)
+        return
     with MACHINES[part]() as machine:
         print(f"{part}: {'KVM' if machine.accelerated else 'software emulation'}", flush=True)
         for script in Path(__file__).parent.glob("[!_]*.py"):
@@ -29,9 +33,9 @@ def run(part, arguments):
 
 words = sys.argv[1:]
 if not words:
-    for name in MACHINES:
+    for name in PARTS:
         run(name, [])
-elif words[0] in MACHINES:
+elif words[0] in PARTS:
     run(words[0], words[1:])
 else:
     run("replication", words)

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from replication import sh
+from rig import sh
 from zfs_throttle.blocks import resilver_seconds
 
 MIB = 1 << 20

@@ -6,7 +6,7 @@ import statistics
 import time
 from collections import defaultdict
 
-from replication import RIGHTS, sh, write_and_snapshot
+from rig import RIGHTS, sh, write_random
 
 from lpreserver.config.model import Login
 from lpreserver.replication.report import Watcher
@@ -32,6 +32,12 @@ def data_phase(_):
 
 def pipe(label):
     sh(f"ssh backupuser@localhost zfs send -LcR backup/old@{label} | zfs receive -uF fresh")
+
+
+def write_and_snapshot(datasets, size, label, chance):
+    for name in datasets:
+        write_random(f"/{name}/{label}", size, chance)
+    sh(f"zfs snapshot -r tank/data@{label}")
 
 
 def back_up(small, snapshots, chance):

@@ -8,7 +8,7 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from replication import sh
+from rig import sh
 from zfs_throttle import fio, parameters
 from zfs_throttle.parameters import DEFAULT_UNIT, DIRTY_MAX, LOG_MAX, SCALE, START_PERCENT, UNIT
 

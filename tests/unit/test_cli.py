@@ -1,5 +1,8 @@
 """What the command line refuses before it touches anything."""
 
+import importlib
+import re
+
 import pytest
 
 from lpreserver.cli.root import run
@@ -40,6 +43,34 @@ def test_bad_input(capsys, command, status, cause):
 def test_help_for_a_subcommand(capsys):
     assert run(["help", "replicate", "add"]) == 0
     assert "HOST USER PORT DATASET REMOTEDS" in capsys.readouterr().out
+
+
+PROGRAMS = ["lpreserver.cli.root", "beadm.cli.root", "zfs_throttle.cli.root", "pc_sysinstall.cli"]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_every_listed_command_has_a_whole_summary_and_its_own_help(capsys, program):
+    root = importlib.import_module(program)
+    assert root.run(["--help"]) == 0
+    lines = capsys.readouterr().out.partition("Commands:\n")[2].splitlines()
+    assert len(lines) > 5
+    for line in lines:
+        assert re.fullmatch(r"  (\S+)  +[A-Z].*[^.]\.", line)
+        assert root.run([line.split()[0], "--help"]) == 0
+        assert f" {line.split()[0]} [OPTIONS]" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("st", ["status"]), ("replicate ru", ["run"]), ("status --j", ["--json"])],
+)
+def test_completion(capsys, monkeypatch, typed, offered):
+    monkeypatch.setenv("_LPRESERVER_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", f"lpreserver {typed}")
+    monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
+    with pytest.raises(SystemExit):
+        run([])
+    assert capsys.readouterr().out.split() == [f"plain,{word}" for word in offered]
 
 
 def test_default_settings(capsys):

@@ -8,11 +8,25 @@ import click
 from zfscore.errors import Problem
 from zfscore.terminal import LazyGroup, dry_run_option, run_command
 
-_QUERIES = (
-    *("detect-emulation", "detect-laptop", "detect-nics", "disk-info", "disk-list", "disk-part"),
-    *("list-config", "list-tzones", "list-zpools", "query-langs", "setup-ssh-keys", "sys-mem"),
-    *("test-live", "test-netup", "xkeyboard-layouts", "xkeyboard-models", "xkeyboard-variants"),
-)
+_QUERIES = {
+    "detect-emulation": "Say whether this is VirtualBox or VMware.",
+    "detect-laptop": "Say whether this is a laptop.",
+    "detect-nics": "List the network interfaces.",
+    "disk-info": "Show a disk's geometry and size.",
+    "disk-list": "List the disks.",
+    "disk-part": "Show a disk's partitions and free space.",
+    "list-config": "Show what this installer installs.",
+    "list-tzones": "List the values of timeZone.",
+    "list-zpools": "List the pools that could be imported.",
+    "query-langs": "List the values of localizeLang.",
+    "setup-ssh-keys": "Let this machine log in to a backup server.",
+    "sys-mem": "Show the memory in MB.",
+    "test-live": "Exit with 0 if this is a live medium.",
+    "test-netup": "Exit with 0 if this machine has a default route.",
+    "xkeyboard-layouts": "List the values of localizeKeyLayout.",
+    "xkeyboard-models": "List the values of localizeKeyModel.",
+    "xkeyboard-variants": "List the values of localizeKeyVariant.",
+}
 _OF_THE_ORIGINAL_MEDIA = (
     *("start-autoinstall", "install-image", "enable-net", "detect-country", "part-label"),
     *("list-components", "list-mirrors", "set-mirror", "list-rsync-backups", "update-part-list"),
@@ -37,8 +51,8 @@ class _Commands(LazyGroup):
     "pc-sysinstall",
     cls=_Commands,
     package="pc_sysinstall",
-    places={name: f"queries:{name.replace('-', '_')}" for name in _QUERIES}
-    | {"wizard": "wizard.command:wizard"},
+    places={name: (f"queries:{name.replace('-', '_')}", text) for name, text in _QUERIES.items()}
+    | {"wizard": ("wizard.command:wizard", "Install or restore by answering questions.")},
     invoke_without_command=True,
 )
 @click.option(

@@ -1,11 +1,11 @@
 """A target that runs `lpreserver agent`.
 
 One session carries all requests and, side by side, the small streams. Each large stream has a
-connection to itself, so that it holds nothing up.
+connection to itself, so that it holds nothing up, unless there is nothing else.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from queue import SimpleQueue
 from threading import Lock
@@ -208,12 +208,23 @@ class AgentTarget(Target):
         if stream.is_small or not self._another:
             self._main.receive_framed(delivery, stream)
             return
-        with self._own_connections.borrowed() as connection:
+        with self._whole_main() if stream.is_alone else self._own_connections.borrowed() as line:
             # An append-only agent looks at the start of every stream.
             if stream.compressible or self.is_append_only:
-                connection.receive_framed(delivery, stream)
+                line.receive_framed(delivery, stream)
             else:
-                connection.receive_bare(delivery, stream)
+                line.receive_bare(delivery, stream)
+
+    @contextmanager
+    def _whole_main(self) -> Iterator[Connection]:
+        """Saves a login, unless the stream fails and takes the session with it."""
+        try:
+            yield self._main
+        except ZfsError:
+            if not self._main.reusable:
+                self._main.close()
+                self._main = Connection(self._open_another())
+            raise
 
     def send(self, shipment: Shipment, receive: Callable[[int], None]) -> None:
         at = libzfs.decode_resume_token(shipment.token) if shipment.token else None

@@ -212,8 +212,8 @@ class PlainTarget(CommandTarget):
 
             script, encode = f"lz4 -dc | {script}", lz4.frame.compress
 
-        is_large = not stream.is_small and stream.estimate() >= _OWN_CONNECTION_BYTES
-        with (self._own_lanes if is_large else self._lanes).borrowed() as lane:
+        may_share = stream.is_small or stream.is_alone or stream.estimate() < _OWN_CONNECTION_BYTES
+        with (self._lanes if may_share else self._own_lanes).borrowed() as lane:
             outcome = lane.feed(script, lambda fd: stream.pour(fd, encode), to_end=bool(encode))
         # When it cannot set a property, zfs says so but exits 0.
         if outcome.status or "cannot receive" in outcome.errors:

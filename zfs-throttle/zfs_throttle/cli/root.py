@@ -7,13 +7,13 @@ import click
 from zfscore.terminal import LazyGroup, run_command
 
 _COMMANDS = {
-    "bench": "bench:bench",
-    "blocks": "blocks:blocks",
-    "install": "module:install",
-    "status": "status:status",
-    "top": "status:top",
-    "tune": "tune:tune",
-    "uninstall": "module:uninstall",
+    "bench": ("bench:bench", "Time small writes beside large ones."),
+    "blocks": ("blocks:blocks", "Show block sizes, and how long a resilver takes."),
+    "install": ("module:install", "Patch the zfs module, for this and later kernels."),
+    "status": ("status:status", "Show dirty data, the delay, and who pays it."),
+    "top": ("status:top", "Repeat the status until Ctrl-C."),
+    "tune": ("tune:tune", "Recommend settings for a pool's speed."),
+    "uninstall": ("module:uninstall", "Go back to the zfs module without the patch."),
 }
 
 
