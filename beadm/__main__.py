@@ -1,10 +1,8 @@
-import sys
+from zfscore.startup import launch
 
 
 def main() -> None:
-    from beadm.cli.root import run
-
-    sys.exit(run(sys.argv[1:]))
+    launch("beadm.cli.root")
 
 
 if __name__ == "__main__":

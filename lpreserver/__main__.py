@@ -1,5 +1,7 @@
 import sys
 
+from zfscore.startup import launch
+
 
 def main() -> None:
     # Every replication waits for the agent to start, so it does without click.
@@ -8,9 +10,7 @@ def main() -> None:
 
         sys.exit(agent_server.main())
 
-    from lpreserver.cli.root import run
-
-    sys.exit(run(sys.argv[1:]))
+    launch("lpreserver.cli.root")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -80,6 +79,8 @@ def not_installed(missing: str) -> Problem:
 
 
 def is_installed(program: str) -> bool:
+    import shutil
+
     return bool(shutil.which(program, path=environment()["PATH"]))
 
 

@@ -6,11 +6,12 @@ import time
 from lpreserver.config.model import Config
 from lpreserver.replication import explain, latest, ownership, record, stamps
 from lpreserver.replication.marks import Marks
-from lpreserver.replication.observe import observe_remote
+from lpreserver.replication.observe import confirm, observe_remote
 from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.push import Pusher, estimate
 from lpreserver.replication.report import Report, Sent, Watcher
 from lpreserver.replication.sides import Sides
+from lpreserver.replication.state import Remote
 from lpreserver.replication.steps import Plan
 from lpreserver.replication.stream import Throttle
 from lpreserver.replication.targets.base import LinkLost
@@ -22,6 +23,7 @@ from zfscore.threads import Background
 
 # Another process was killed, is still using the replica, or took a snapshot away meanwhile.
 _PASSING = (errno.EBUSY, errno.EINTR, errno.ENOENT, errors.STREAM_TRUNCATED)
+_MOST_CONFIRMED = 10_000
 
 
 class Attempt:
@@ -53,9 +55,8 @@ class Attempt:
         self._report.promoted += tidy.promotions
         self._report.renamed += tidy.renames
 
-    def apply(self) -> None:
+    def apply(self, describing: Background[record.Record]) -> None:
         plan = self._plan()
-        describing = Background(lambda: record.describe(self._source, self._config.is_unwanted))
         marks = Marks(self._source, self._remote.container)
         untouched = self._source.tree.keys() - plan.bases.keys()
         in_flight = {partial.to_guid for partial in self._remote.partial.values()}
@@ -66,7 +67,8 @@ class Attempt:
         progress, link_lost = self._deliver(plan, marks)
         if (progress or plan.stale) and not link_lost:
             try:
-                self._remote = observe_remote(self._route, self._target)
+                confirmed = self._confirm(plan, progress)
+                self._remote = confirmed or observe_remote(self._route, self._target)
                 self._verify(progress)
                 in_flight = {partial.to_guid for partial in self._remote.partial.values()}
             except LinkLost as problem:
@@ -114,6 +116,20 @@ class Attempt:
             return courier.deliver(plan.transfers), courier.link_lost
         finally:
             self._watcher.finished()
+
+    def _confirm(self, plan: Plan, progress: list[Progress]) -> Remote | None:
+        """A shorter look at the target, for a run that went as planned. Nothing is destroyed,
+        promoted or renamed without a whole fresh listing.
+        """
+        sent = [f"{t.replica}@{step.snapshot.label}" for t in plan.transfers for step in t.steps]
+        is_routine = all(p.arrived and not (p.problem or p.transfer.force) for p in progress)
+        if not is_routine or plan.doubts or self._remote.partial or len(sent) > _MOST_CONFIRMED:
+            return None
+        expected = expected_after(self._remote, plan)
+        tidy = plan_tidy(self._source, expected, plan.stopped, self._keep, time.time())
+        if tidy.is_drastic:
+            return None
+        return confirm(self._route, self._target, expected, sent)
 
     def _verify(self, progress: list[Progress]) -> None:
         """Believes the target's pool, not the exit status of a receive."""

@@ -1,16 +1,16 @@
 """Reading both sides of a replication from their pools."""
 
-import hashlib
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from lpreserver.config.model import Route, Scope
 from lpreserver.replication import stamps
 from lpreserver.replication.state import FULL_RIGHTS, GUARDS, Remote, Source
-from lpreserver.replication.targets.base import Target
+from lpreserver.replication.targets.base import Listing, Target
 from zfscore import delegation, holds, libzfs, lzc
 from zfscore.errors import Problem
-from zfscore.listing import list_tree, no_such_dataset, parse_tree
+from zfscore.listing import list_tree, no_such_dataset, parse_tree, rows
 from zfscore.names import dataset_of, is_dataset, is_snapshot, is_within
 from zfscore.shell import options
 
@@ -19,6 +19,8 @@ _SOURCE_PROPERTIES = ["type", "origin", "encryptionroot", "compression", "creati
 
 def machine_id() -> str:
     """Derived from /etc/machine-id, which machine-id(5) asks programs not to give away."""
+    import hashlib
+
     path = Path("/etc/machine-id")
     secret = path.read_bytes().strip() if path.exists() else b""
     if not secret:
@@ -47,7 +49,33 @@ def observe_source(route: Route, scope: Scope) -> Source:
 
 
 def observe_remote(route: Route, target: Target) -> Remote:
-    listing = target.listing(route.root)
+    return _parse_remote(route, target.listing(route.root))
+
+
+def confirm(route: Route, target: Target, expected: Remote, sent: Sequence[str]) -> Remote | None:
+    """`expected`, if the target's pool has the `sent` snapshots under the GUIDs that it gives them.
+
+    Only those are read. ZFS lists the snapshots of unmounted datasets several times slower than it
+    finds them by name, and there may be thousands.
+    """
+    listing = target.listing(route.root, sent)
+    fresh = _parse_remote(route, listing)
+    found = {name: (guid, txg) for name, guid, txg in rows(listing.versions, 3)}
+    tree, unconfirmed = dict(expected.tree), set(sent)
+    for name in set(map(dataset_of, sent)):
+        snapshots = list(tree[name].snapshots)
+        for index, snapshot in enumerate(snapshots):
+            guid, txg = found.get(snapshot.name, ("", ""))
+            if guid == str(snapshot.guid) and txg.isdecimal():
+                snapshots[index] = snapshot._replace(txg=int(txg))
+                unconfirmed.discard(snapshot.name)
+        tree[name] = tree[name]._replace(snapshots=tuple(snapshots))
+    for name in fresh.tree.keys() & tree.keys():
+        tree[name] = fresh.tree[name]._replace(snapshots=tree[name].snapshots)
+    return None if unconfirmed else fresh._replace(tree=tree)
+
+
+def _parse_remote(route: Route, listing: Listing) -> Remote:
     garbled = Problem(f"{route.host} sent a listing that makes no sense.")
     try:
         container = parse_tree(listing.container).get(route.remote)

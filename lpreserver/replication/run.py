@@ -1,17 +1,17 @@
 """Runs a route to its end, through cut links."""
 
-import random
 import time
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 
 from lpreserver import lastrun, log
 from lpreserver.config.model import Config, Route
-from lpreserver.replication import explain
+from lpreserver.replication import explain, record
 from lpreserver.replication.attempt import Attempt
 from lpreserver.replication.plan import Exceptions
 from lpreserver.replication.report import Report, Watcher
-from lpreserver.replication.sides import both_sides, observe_sides
-from lpreserver.replication.state import Remote
+from lpreserver.replication.sides import both_sides, observe_sides, start_reading
+from lpreserver.replication.state import Remote, Source
 from lpreserver.replication.targets.base import LinkLost
 from lpreserver.replication.targets.connect import connect
 from lpreserver.replication.targets.link import Link
@@ -20,6 +20,7 @@ from lpreserver.timing import Window
 from zfscore.errors import Problem
 from zfscore.holds import lock_for, tag_for
 from zfscore.locks import AlreadyRunning, locked
+from zfscore.threads import Background
 
 _LONGEST_PAUSE = 60
 # How long an admin's command waits for a run to end.
@@ -99,13 +100,15 @@ def _persevere(
     while True:
         report.failures = []
         try:
-            sides = observe_sides(config, route, link)
+            reading = start_reading(config, route)
+            describing = Background(partial(_describe, config, reading))
+            sides = observe_sides(route, reading, link)
             is_stale = False
             if last_position not in (None, position := _position(sides.remote)):
                 retries = 0
             last_position = position
             attempt = Attempt(config, report, sides, vigil, exceptions)
-            attempt.apply()
+            attempt.apply(describing)
             exceptions, passing = attempt.exceptions, attempt.passing
             if attempt.learned:
                 continue
@@ -130,7 +133,13 @@ def _persevere(
         retries += 1
 
 
+def _describe(config: Config, reading: Background[Source]) -> record.Record:
+    return record.describe(reading.result(), config.is_unwanted)
+
+
 def wait_to_retry(problem: Problem, retries: int, watcher: Watcher) -> None:
+    import random
+
     # The spread keeps clients that one sshd turned away from all coming back together.
     pause = min(_LONGEST_PAUSE, 2**retries) * random.uniform(1, 1.25)
     log.warning(f"{problem.what} {problem.why} Trying again in {pause:.0f} s.")

@@ -26,14 +26,19 @@ class Sides(NamedTuple):
 @contextmanager
 def both_sides(config: Config, route: Route, *, check: bool = True) -> Iterator[Sides]:
     with Link(lambda: connect(route)) as link:
-        yield observe_sides(config, route, link, check=check)
+        yield observe_sides(route, start_reading(config, route), link, check=check)
 
 
-def observe_sides(config: Config, route: Route, link: Link, *, check: bool = True) -> Sides:
-    """Connects if need be, and reads the source meanwhile."""
+def start_reading(config: Config, route: Route) -> Background[Source]:
     check_not_suspended(pool_of(route.dataset))
     scope = config.scope("replication-exclude", route.dataset)
-    reading = Background(lambda: observe_source(route, scope))
+    return Background(lambda: observe_source(route, scope))
+
+
+def observe_sides(
+    route: Route, reading: Background[Source], link: Link, *, check: bool = True
+) -> Sides:
+    """Connects if need be, while the source is read."""
     try:
         target = link.target
     except Problem:

@@ -28,6 +28,10 @@ class Tidy(NamedTuple):
     # The replica of the top dataset, or its placeholder.
     top: Dataset | None
 
+    @property
+    def is_drastic(self) -> bool:
+        return bool(self.expired or self.promotions or self.renames)
+
 
 def plan_tidy(
     source: Source, remote: Remote, stopped: Collection[str], keep: RemoteKeep | None, now: float
@@ -97,7 +101,7 @@ def stamping(dataset: Dataset, replica: Dataset, stamp: Stamp) -> dict[str, str]
 
 
 def expected_after(remote: Remote, plan: Plan) -> Remote:
-    """The target as it will be if every transfer succeeds, for a dry run to plan on."""
+    """The target as it will be if every transfer succeeds, but for its new datasets' GUIDs."""
     tree = {n: d for n, d in remote.tree.items() if d.snapshots or n not in plan.stale}
     last_txg = max((s.txg for dataset in tree.values() for s in dataset.snapshots), default=0)
     for transfer in plan.transfers:

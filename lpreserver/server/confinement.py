@@ -74,9 +74,9 @@ class ConfinedTarget(LocalTarget):
             if not is_allowed:
                 raise refusal(f"set {key} on {name}", "A confined key sets only the suite's own.")
 
-    def listing(self, root: str) -> Listing:
-        self._below(root)
-        found, rights = super().listing(root), self.granted
+    def listing(self, root: str, only: Sequence[str] = ()) -> Listing:
+        self._below(root, *only)
+        found, rights = super().listing(root, only), self.granted
         if found.delegation:
             groups = self.groups.split()
             rights &= delegation.rights_below(parent_of(root), found.delegation, self.user, groups)

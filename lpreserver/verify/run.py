@@ -13,7 +13,7 @@ from lpreserver.replication.observe import observe_remote
 from lpreserver.replication.plan import Exceptions, plan_replication
 from lpreserver.replication.report import Watcher
 from lpreserver.replication.run import route_lock
-from lpreserver.replication.sides import Sides, observe_sides
+from lpreserver.replication.sides import Sides, observe_sides, start_reading
 from lpreserver.replication.targets.base import LinkLost
 from lpreserver.replication.targets.connect import read_from
 from lpreserver.replication.targets.link import Link
@@ -101,7 +101,7 @@ def _verify(config: Config, verdict: Verdict, link: Link, vigil: Vigil) -> None:
     # Replication waits only for the listings, not for the hours that reading may take.
     with route_lock(route):
         vigil.allow(0)
-        sides = observe_sides(config, route, link)
+        sides = observe_sides(route, start_reading(config, route), link)
         keep = None if sides.target.is_append_only else config.keep_on(route)
         tallies = list(tally(sides.source, sides.remote, keep, time.time()))
         _check_snapshots(config, verdict, sides, tallies)

@@ -82,6 +82,7 @@ TRIES = {
     "abort another's": lambda: target.abort_receive(theirs),
     "create elsewhere": lambda: target.create(f"{other}/new", {}),
     "list another's": lambda: target.listing(theirs),
+    "list another's snapshot": lambda: target.listing(own, [f"{theirs}@1"]),
     "read another's": lambda: target.read_values(theirs, ["guid"]),
     "read another's back": lambda: target.read_back([f"{theirs}@1"], 0),
     "fetch another's": fetch_theirs,

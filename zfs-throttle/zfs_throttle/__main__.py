@@ -1,10 +1,8 @@
-import sys
+from zfscore.startup import launch
 
 
 def main() -> None:
-    from zfs_throttle.cli.root import run
-
-    sys.exit(run(sys.argv[1:]))
+    launch("zfs_throttle.cli.root")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,8 @@
-import sys
+from zfscore.startup import launch
 
 
 def main() -> None:
-    from pc_sysinstall.cli import run
-
-    sys.exit(run(sys.argv[1:]))
+    launch("pc_sysinstall.cli")
 
 
 if __name__ == "__main__":

@@ -62,8 +62,8 @@ class Connection:
         self._sending = Lock()
         self._reader = Background(self._read_replies)
 
-    def call(self, operation: str, arguments: Sequence[object]) -> Any:
-        return self._exchange(operation, arguments, lambda _: None)
+    def call(self, operation: str, arguments: Sequence[object], **hints: object) -> Any:
+        return self._exchange(operation, arguments, lambda _: None, **hints)
 
     def receive_bare(self, delivery: Delivery, stream: Stream) -> None:
         # After a failure, part of the stream may lie unread.
@@ -240,8 +240,8 @@ class AgentTarget(Target):
     def read_back(self, snapshots: Sequence[str], flags: int) -> dict[str, str]:
         return dict(self._main.call("read_back", [snapshots, flags]))
 
-    def listing(self, root: str) -> Listing:
-        return Listing(*self._main.call("listing", [root]))
+    def listing(self, root: str, only: Sequence[str] = ()) -> Listing:
+        return Listing(*self._main.call("listing", [root], only=only))
 
     def pool_properties(self, pool: str) -> str:
         return str(self._main.call("pool_properties", [pool]))

@@ -51,6 +51,8 @@ class Agent:
         if operation == "receive":
             body, is_compressed = request.get("body"), bool(request.get("lz4"))
             return self._receive(number, Delivery(*arguments), body, is_compressed)
+        if operation == "listing" and protocol.is_snapshot_list(only := request.get("only")):
+            arguments.append(only)
         if operation == "send":
             # The stream is the reply. A failure ends the session, which cuts it short.
             self._target.send_to(_OUTPUT, *arguments)

@@ -70,7 +70,8 @@ class Target(ABC):
         """Makes whatever waits for the far side fail. Safe from any thread."""
 
     @abstractmethod
-    def listing(self, root: str) -> Listing: ...
+    def listing(self, root: str, only: Sequence[str] = ()) -> Listing:
+        """Given `only` some snapshots, it may leave out the others, and all below `root`."""
 
     @abstractmethod
     def inventory(self, root: str) -> Inventory: ...

@@ -19,6 +19,8 @@ _STAMPS = [stamps.OWNER, stamps.STAMP, stamps.SOURCE_NAME, stamps.RECORDED, stam
 _STAMPS += [stamps.CONTINUED]
 _RESTORED = ["type", "origin", *_ENCRYPTION, stamps.RECORD, *_STAMPS[:3]]
 _RESTORE_POINTS = f"name,guid,createtxg,creation,written,referenced,{stamps.RECORD}"
+# So many of the longest names fit in any system's command line.
+_PER_COMMAND = 250
 _SEND_OPTIONS = {lzc.LARGE_BLOCKS: "-L", lzc.COMPRESSED: "-c", lzc.RAW: "-w"}
 # Some releases cannot send to /dev/null itself, and sh reports only the end of a pipe.
 _DISCARDING = 'exit $({ { "$@"; echo $? >&3; } | cat > /dev/null; } 3>&1)'
@@ -31,20 +33,22 @@ class CommandTarget(Target):
     groups: str
     is_root: bool
 
-    def listing(self, root: str) -> Listing:
+    def listing(self, root: str, only: Sequence[str] = ()) -> Listing:
         container, tops = parent_of(root), [root, stamps.staging(root)]
         claim = stamps.claim_key(leaf_of(root))
+        parts = [only[start : start + _PER_COMMAND] for start in range(0, len(only), _PER_COMMAND)]
         commands: list[Command] = [
             datasets_command([container], [*_CONTAINER, claim], recursive=False),
-            datasets_command(tops, [*_REPLICA, *_STAMPS]),
-            versions_command(tops),
+            datasets_command(tops, [*_REPLICA, *_STAMPS], recursive=not only),
+            *(versions_command(part or tops, recursive=not part) for part in parts or [()]),
         ]
+        count = len(commands)
         if not self.is_root:
             commands.append(["zfs", "allow", container])
         outcomes = self.shell.run_all(commands)
-        found, datasets, versions = map(listed, commands[:3], outcomes)
-        allowed = "" if self.is_root or not found else outcomes[3].checked(commands[3]) + "\n"
-        return Listing(found, datasets, versions, self.user, self.groups, allowed)
+        found, datasets, *versions = map(listed, commands[:count], outcomes)
+        allowed = "" if self.is_root or not found else outcomes[-1].checked(commands[-1]) + "\n"
+        return Listing(found, datasets, "".join(versions), self.user, self.groups, allowed)
 
     def inventory(self, root: str) -> Inventory:
         tops = [root, stamps.staging(root)]

@@ -181,3 +181,4 @@ OPERATIONS: Mapping[str, tuple[Check, Check]] = {
     "write_properties_file": (fixed(_DATASET, _ANY_TEXT), _nothing),
 }
 is_error = fixed(_ANY_TEXT, _ANY_TEXT, _number(1 << 16))
+is_snapshot_list = _list(_SNAPSHOT)
