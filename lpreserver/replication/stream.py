@@ -11,6 +11,7 @@ from typing import Self
 from zfscore.threads import Background
 
 CHUNK = 1 << 20
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.01
 
 
 def wide_pipe() -> tuple[int, int]:
@@ -107,10 +108,23 @@ class Stream:
             while chunk := read_up_to(self._pipe, CHUNK):
                 self._write(fd, chunk, encode)
         else:
-            while size := os.splice(self._pipe, fd, self._throttle.slice):
-                self._moved(size)
-                self._throttle.pay(size)
+            self._splice(fd)
         self._sender.result()
+
+    def _splice(self, fd: int) -> None:
+        """A splice returns as soon as a few pages have moved. On a slow link, pausing while a
+        quarter of the pipe drains saves most calls, and leaves neither end waiting.
+        """
+        capacities = (fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ) for pipe in (self._pipe, fd))
+        batch = min(self._throttle.slice, *capacities) // 4
+        start, total = time.monotonic(), CHUNK
+        while size := os.splice(self._pipe, fd, self._throttle.slice):
+            self._moved(size)
+            self._throttle.pay(size)
+            total += size
+            pause = (time.monotonic() - start) * batch / total
+            if size < batch and pause > _SHORTEST_PAUSE:
+                time.sleep(min(pause, _LONGEST_PAUSE))
 
     def _write(self, fd: int, chunk: bytes, encode: Callable[[bytes], bytes] | None) -> None:
         wire = memoryview(encode(chunk) if encode else chunk)
