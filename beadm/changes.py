@@ -11,6 +11,7 @@ from beadm import mounting
 from beadm.model import Environment, System
 from zfscore import libzfs, mounts, names
 from zfscore.listing import rows
+from zfscore.mounts import scratch_folder
 from zfscore.shell import LOCAL, run
 
 # What a system rewrites by itself, and nobody would miss.
@@ -71,7 +72,7 @@ def _diff(snapshot: str, dataset: str) -> Iterator[str]:
     with ExitStack() as stack:
         # zfs wants the snapshot's dataset mounted too.
         if names.dataset_of(snapshot) != dataset:
-            folder = stack.enter_context(mounting.scratch_folder())
+            folder = stack.enter_context(scratch_folder())
             stack.enter_context(mounts.mounted(names.dataset_of(snapshot), folder, "zfs"))
         prefix = next(mount.path for mount in mounts.read_mounts() if mount.source == dataset)
         output = run(LOCAL, "zfs", "diff", "-FH", snapshot, dataset)

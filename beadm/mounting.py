@@ -9,7 +9,7 @@ from beadm.faults import why_unmountable
 from beadm.model import Environment, System
 from zfscore import mounts
 from zfscore.errors import Problem
-from zfscore.locks import run_folder
+from zfscore.mounts import scratch_folder
 
 _TEMPORARY = Path("/var/tmp")
 
@@ -27,17 +27,6 @@ def _places(system: System, environment: Environment) -> list[tuple[str, str]]:
         if child.properties.get("canmount") != "off" and system.mountpoint(child).startswith("/")
     ]
     return [(environment.dataset, ""), *sorted(children, key=lambda place: place[1])]
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """An empty folder to mount on. It is never removed with what it holds."""
-    folder = Path(tempfile.mkdtemp(dir=run_folder()))
-    try:
-        yield folder
-    finally:
-        with suppress(OSError):
-            folder.rmdir()
 
 
 @contextmanager

@@ -4,12 +4,13 @@ import ctypes
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from zfscore.errors import Problem
+from zfscore.locks import run_folder
 
 # From linux/mount.h and linux/sched.h.
 READ_ONLY, NO_ATIME, BIND, RECURSIVE = 0x1, 0x400, 0x1000, 0x4000
@@ -27,13 +28,14 @@ class Mount(NamedTuple):
 def parse_mounts(table: str) -> list[Mount]:
     mounts = []
     for line in table.split("\n")[:-1]:
-        fields = [
-            re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field)
-            for field in line.split(" ")
-        ]
+        fields = line.split(" ")
         kind, source = fields[fields.index("-", 6) + 1 :][:2]
-        mounts.append(Mount(source, fields[4], kind, fields[3] == "/"))
+        mounts.append(Mount(_unescaped(source), _unescaped(fields[4]), kind, fields[3] == "/"))
     return mounts
+
+
+def _unescaped(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda n: chr(int(n[1], 8)), field) if "\\" in field else field
 
 
 def read_mounts() -> list[Mount]:
@@ -92,3 +94,15 @@ def mounted(
         yield path
     finally:
         unmount(path, detach=True)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """An empty folder to mount on. It is never removed with what it holds."""
+    folder = run_folder() / os.urandom(8).hex()
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()

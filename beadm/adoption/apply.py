@@ -10,12 +10,12 @@ from beadm.boot import firmware, loader
 from beadm.boot.publish import all_esps, publish
 from beadm.create import take_snapshot
 from beadm.model import System
-from beadm.mounting import scratch_folder
 from beadm.observe import observe
 from beadm.session import ADOPTION_IS_NEXT
 from zfscore import libzfs, lzc, mount_cache, mounts, names, partitions
 from zfscore.errors import Problem
 from zfscore.files import ensure_file, read_or_empty
+from zfscore.mounts import scratch_folder
 from zfscore.shell import LOCAL, options, run
 
 _FSTAB = Path("/etc/fstab")

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from beadm.boot.script import GRUBENV, KERNELS, STAGE
-from beadm.mounting import scratch_folder
 from zfscore import disks, mounts
 from zfscore.errors import Problem
 from zfscore.files import read_or_empty
+from zfscore.mounts import scratch_folder
 from zfscore.shell import attempt
 
 _GRUBENV_HEADER = b"# GRUB Environment Block\n"

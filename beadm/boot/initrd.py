@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from beadm.mounting import scratch_folder
 from zfscore import mounts
 from zfscore.listing import rows
+from zfscore.mounts import scratch_folder
 from zfscore.shell import LOCAL, attempt, run
 
 # Debian copies all of /etc/zfs into an initrd, which is why guides put keys there.

@@ -6,11 +6,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from beadm.mounting import scratch_folder
 from zfscore import libzfs, mounts, names
 from zfscore.errors import Problem
 from zfscore.listing import rows
-from zfscore.mounts import Mount
+from zfscore.mounts import Mount, scratch_folder
 from zfscore.shell import LOCAL, run
 
 
@@ -47,7 +46,8 @@ def locate(typed: Path) -> Place:
     if mount.kind != "zfs" or not mount.is_whole or ".zfs" in path.parts:
         why = f"It is on {mount.kind}." if mount.kind != "zfs" else "Name it by its usual path."
         raise Problem(f"{path} has no snapshots.", why)
-    below = [m for m in table.values() if m != mount and Path(m.path).is_relative_to(path)]
+    folder = os.path.join(path, "")
+    below = [m for m in table.values() if m != mount and m.path.startswith(folder)]
     nested = [m for m in below if m.kind == "zfs" and m.is_whole]
     return Place(path, mount, sorted(nested, key=lambda m: m.path))
 

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
-from beadm.mounting import scratch_folder
 from lpreserver.config.model import Route
 from lpreserver.replication.report import Watcher
 from lpreserver.replication.targets.link import Link
@@ -20,6 +19,7 @@ from lpreserver.verify.compare import Comparison
 from zfscore import libzfs, mounts, names
 from zfscore.errors import Problem
 from zfscore.model import Dataset, Version
+from zfscore.mounts import scratch_folder
 from zfscore.shell import LOCAL, run
 from zfscore.terminal import size_text
 

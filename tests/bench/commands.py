@@ -15,6 +15,8 @@ _DATASETS, _SNAPSHOTS = 500, 20
 _CLICK = f"{sys.executable} -c 'import click'"
 # A quick command's time is mostly noise, unless it is run often.
 _QUICK_ROUNDS = 3
+# After so long, sanoid's next snapshot is due and its oldest has expired.
+_SANOID_SECONDS = 80
 
 
 def _take(rig, chance, label_at):
@@ -42,7 +44,7 @@ def _job(rig, meter, case, tool, command):
 
 def _sanoid(rig, meter, case):
     """It gets the same snapshots, under its own names. It goes by their true age, so no hourly
-    one could be due or expired; its `frequently` is, with a period of one minute.
+    one could be due or expired; its `frequently` is, with a period of seconds.
     """
     labels = sh(f"zfs list -H -t snapshot -o name {rig.top}").split()
     for number, name in enumerate(labels):
@@ -51,11 +53,13 @@ def _sanoid(rig, meter, case):
     folder.mkdir()
     shutil.copy("/usr/share/sanoid/sanoid.defaults.conf", folder)
     (folder / "sanoid.conf").write_text(
-        f"[{rig.top}]\nrecursive = zfs\nfrequent_period = 1\nfrequently = {_SNAPSHOTS}\n"
+        f"[{rig.top}]\nrecursive = zfs\nfrequent_period = 0.0625\n"
+        # It counts them before it takes the new one.
+        f"frequently = {_SNAPSHOTS - 1}\n"
         + "".join(f"{tier} = 0\n" for tier in ("hourly", "daily", "weekly", "monthly", "yearly"))
     )
-    oldest = int(sh(f"zfs list -Hp -t snapshot -o creation {rig.top}").split()[0])
-    time.sleep(max(60, oldest + _SNAPSHOTS * 60 + 1 - time.time()))
+    newest = int(sh(f"zfs list -Hp -t snapshot -o creation {rig.top}").split()[-1])
+    time.sleep(max(0, newest + _SANOID_SECONDS - time.time()))
     places = " ".join(f"--{kind}={folder}" for kind in ("configdir", "cache-dir", "run-dir"))
     _job(rig, meter, case, "sanoid", f"sanoid --cron {places}")
 

@@ -9,7 +9,7 @@ PEERS = ("bzfs", "syncoid", "zfs-autobackup")
 # What its manual offers for speed, short of giving up resuming or bookmarks.
 _BZFS = (
     "--recursive --no-privilege-elevation --quiet --cache-snapshots --no-estimate-send-size "
-    "--threads 8 --pv-program=- --mbuffer-program=- --ps-program=-"
+    "--create-bookmarks=hourly --threads 8 --pv-program=- --mbuffer-program=- --ps-program=-"
 )
 _SYNCOID = (
     "--recursive --no-privilege-elevation --quiet --no-sync-snap --create-bookmark "

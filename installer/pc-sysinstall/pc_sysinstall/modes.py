@@ -21,6 +21,7 @@ from pc_sysinstall.target import Target
 from zfscore import libzfs, lzc, mounts, names, pools
 from zfscore.errors import Problem
 from zfscore.listing import list_tree
+from zfscore.mounts import scratch_folder
 from zfscore.shell import LOCAL, options, run
 
 
@@ -68,7 +69,7 @@ def existing_system(pool: str) -> Iterator[System]:
     """Imports the pool for the block, if it is not imported."""
     with ExitStack() as stack:
         if not lzc.exists(pool):
-            altroot = stack.enter_context(mounting.scratch_folder())
+            altroot = stack.enter_context(scratch_folder())
             run(LOCAL, "zpool", "import", "-N", "-R", str(altroot), pool)
             stack.callback(storage.export, pool)
         bootfs = pools.read_pool(pool).properties.get("bootfs", "")

@@ -6,13 +6,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from beadm import mounting
 from pc_sysinstall.plan.layout import Layout, PoolPlan, Slot
 from zfscore import disks, libzfs, mount_cache, mounts, partitions
 from zfscore.errors import Problem
 from zfscore.files import replace_file
 from zfscore.listing import list_tree
 from zfscore.locks import run_folder
+from zfscore.mounts import scratch_folder
 from zfscore.shell import LOCAL, feed, options, run
 from zfscore.tables import Tables
 
@@ -148,7 +148,7 @@ def mount_point() -> Iterator[Path]:
     if usual.is_dir() and not usual.is_symlink() and not any(usual.iterdir()):
         yield usual
     else:
-        with mounting.scratch_folder() as folder:
+        with scratch_folder() as folder:
             yield folder
 
 
