@@ -4,7 +4,7 @@ LAB_PACKAGES := $(ISO_PACKAGES) e2fsprogs git openssh-client ovmf patch qemu-sys
 # Each pytest worker has its own guest.
 IN_GUESTS := $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
-.PHONY: test check test-full demo bench iso setup
+.PHONY: test check test-full demo bench bench-here iso setup
 
 test: setup check
 	$(IN_GUESTS) tests/system -m 'not full and not two_machines'
@@ -35,6 +35,11 @@ demo:
 
 bench: setup
 	$(BIN)/python -m tests.bench $(BENCH)
+
+# On this machine's own ZFS, in scratch pools whose files are in FOLDER.
+bench-here: .venv/ready
+	PATH="$(CURDIR)/$(BIN):$$PATH" python3 tests/bench/replication.py $(BENCH) \
+		--here '$(or $(FOLDER),$(error Name a FOLDER))' --account '$(or $(ACCOUNT),$(error Name an ACCOUNT))'
 
 iso: .venv/ready
 	@tests/lab/install-packages $(ISO_PACKAGES)
