@@ -22,7 +22,6 @@ EMBEDDED, LARGE_BLOCKS, COMPRESSED, RAW = 1, 2, 4, 8
 
 # Destroying runs as a Lua program with a memory cap, which very long lists exceed.
 _DESTROY_BATCH = 4000
-_SNAPSHOT_TURNS = 100
 _OUT = POINTER(c_void_p)
 
 Refused = dict[str, int]
@@ -70,18 +69,9 @@ def exists(name: str) -> bool:
 
 def snapshot(names: Iterable[str], properties: Mapping[str, str]) -> Refused:
     """Takes snapshots, those of one pool at one instant. `properties` are user properties."""
-
-    def call(wanted: c_void_p, errors: Any) -> int:
-        # A dataset gets one snapshot per transaction group, and another program may have taken it.
-        for _ in range(_SNAPSHOT_TURNS):
-            if (code := _library().lzc_snapshot(wanted, packed, errors)) != errno.EAGAIN:
-                break
-            nvlist.consume(errors.contents.value)
-            errors.contents.value = None
-        return int(code)
-
     with nvlist.packed(properties) as packed:
-        return _batch(dict.fromkeys(names), call)
+        wanted = dict.fromkeys(names)
+        return _batch(wanted, lambda n, e: _library().lzc_snapshot(n, packed, e), is_atomic=True)
 
 
 def destroy_snapshots(names: Iterable[str]) -> Refused:
@@ -178,7 +168,9 @@ def _c(text: str | None) -> bytes | None:
     return text.encode() if text else None
 
 
-def _batch(items: Mapping[str, Value], call: Callable[[c_void_p, Any], int]) -> Refused:
+def _batch(
+    items: Mapping[str, Value], call: Callable[[c_void_p, Any], int], *, is_atomic: bool = False
+) -> Refused:
     pools: dict[str, dict[str, Value]] = defaultdict(dict)
     for name, value in items.items():
         pools[pool_of(name)][name] = value
@@ -189,8 +181,13 @@ def _batch(items: Mapping[str, Value], call: Callable[[c_void_p, Any], int]) -> 
         while batch:
             errors = c_void_p()
             with nvlist.packed(batch) as packed:
-                code = call(packed, ctypes.pointer(errors))
-            named = {n: e for n, e in nvlist.consume(errors.value).items() if n in batch}
+                code = call(packed, byref(errors))
+            # When another program's snapshot is in the same transaction group, the kernel tries
+            # again by itself, but leaves the first try's errors in the list.
+            listed = nvlist.consume(errors.value).items()
+            named = {n: e for n, e in listed if n in batch and e != errno.EAGAIN}
+            if is_atomic and not code:
+                break
             refused |= named or (dict.fromkeys(batch, code) if code else {})
             if not code or not named:
                 break

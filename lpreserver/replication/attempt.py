@@ -65,9 +65,10 @@ class Attempt:
         self._discard_stale(plan)
 
         progress, link_lost = self._deliver(plan, marks)
+        now = time.time()
         if (progress or plan.stale) and not link_lost:
             try:
-                confirmed = self._confirm(plan, progress)
+                confirmed = self._confirm(plan, progress, now)
                 self._remote = confirmed or observe_remote(self._route, self._target)
                 self._verify(progress)
                 in_flight = {partial.to_guid for partial in self._remote.partial.values()}
@@ -89,7 +90,7 @@ class Attempt:
         try:
             if link_lost:
                 raise link_lost
-            self._tidy(plan, self._judge(plan, progress), describing)
+            self._tidy(plan, self._judge(plan, progress), describing, now)
         finally:
             settling.result()
         if not self._report.failures and (base := bases.get(self._route.dataset)):
@@ -117,7 +118,7 @@ class Attempt:
         finally:
             self._watcher.finished()
 
-    def _confirm(self, plan: Plan, progress: list[Progress]) -> Remote | None:
+    def _confirm(self, plan: Plan, progress: list[Progress], now: float) -> Remote | None:
         """A shorter look at the target, for a run that went as planned. Nothing is destroyed,
         promoted or renamed without a whole fresh listing.
         """
@@ -126,8 +127,9 @@ class Attempt:
         if not is_routine or plan.doubts or self._remote.partial or len(sent) > _MOST_CONFIRMED:
             return None
         expected = expected_after(self._remote, plan)
-        tidy = plan_tidy(self._source, expected, plan.stopped, self._keep, time.time())
-        if tidy.is_drastic:
+        tidy = plan_tidy(self._source, expected, plan.stopped, self._keep, now)
+        before = self._remote.tree.get(tidy.top.name) if tidy.top else None
+        if tidy.is_drastic or (before and record.lacking(before)):
             return None
         return confirm(self._route, self._target, expected, sent)
 
@@ -177,9 +179,11 @@ class Attempt:
         if code in _PASSING:
             self.passing = explained
 
-    def _tidy(self, plan: Plan, unsettled: set[str], describing: Background[record.Record]) -> None:
+    def _tidy(
+        self, plan: Plan, unsettled: set[str], describing: Background[record.Record], now: float
+    ) -> None:
         report, target = self._report, self._target
-        tidy = plan_tidy(self._source, self._remote, unsettled, self._keep, time.time())
+        tidy = plan_tidy(self._source, self._remote, unsettled, self._keep, now)
         # Pruning comes first: a full target may have no room even for a property.
         refused = target.destroy_snapshots(tidy.expired) if tidy.expired else {}
         pruned = set(tidy.expired) - refused.keys()

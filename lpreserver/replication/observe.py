@@ -15,6 +15,7 @@ from zfscore.names import dataset_of, is_dataset, is_snapshot, is_within
 from zfscore.shell import options
 
 _SOURCE_PROPERTIES = ["type", "origin", "encryptionroot", "compression", "creation"]
+_TXG_DIGITS = 20
 
 
 def machine_id() -> str:
@@ -66,13 +67,13 @@ def confirm(route: Route, target: Target, expected: Remote, sent: Sequence[str])
         snapshots = list(tree[name].snapshots)
         for index, snapshot in enumerate(snapshots):
             guid, txg = found.get(snapshot.name, ("", ""))
-            if guid == str(snapshot.guid) and txg.isdecimal():
+            if guid == str(snapshot.guid) and txg.isdecimal() and len(txg) <= _TXG_DIGITS:
                 snapshots[index] = snapshot._replace(txg=int(txg))
                 unconfirmed.discard(snapshot.name)
         tree[name] = tree[name]._replace(snapshots=tuple(snapshots))
     for name in fresh.tree.keys() & tree.keys():
         tree[name] = fresh.tree[name]._replace(snapshots=tree[name].snapshots)
-    return None if unconfirmed else fresh._replace(tree=tree)
+    return None if unconfirmed else expected._replace(container=fresh.container, tree=tree)
 
 
 def _parse_remote(route: Route, listing: Listing) -> Remote:

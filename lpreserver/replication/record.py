@@ -109,15 +109,20 @@ def fetch(target: Target, name: str) -> Record | None:
     return record if isinstance(record, dict) and isinstance(record.get("datasets"), dict) else None
 
 
+def lacking(top: Dataset) -> list[str]:
+    """The snapshots that have arrived since a record was last written."""
+    done = top.local.get(stamps.RECORDED, "").partition(" ")[0]
+    return [s.name for s in top.snapshots if not done.isdecimal() or s.txg > int(done)]
+
+
 def publish(target: Target, record: Record, top: Dataset, root: str) -> None:
-    """Gives the record to the snapshots that have arrived since it was last written."""
+    """Gives the record to the snapshots that lack one."""
     properties = encode(record)
     newest = top.snapshots[-1].txg if top.snapshots else 0
-    receipt, previous = f"{newest} {properties[HEADER]}", top.local.get(stamps.RECORDED, "")
-    if receipt == previous:
+    receipt = f"{newest} {properties[HEADER]}"
+    if receipt == top.local.get(stamps.RECORDED):
         return
-    done = previous.partition(" ")[0]
-    bare = [s.name for s in top.snapshots if not done.isdecimal() or s.txg > int(done)]
+    bare = lacking(top)
     if target.is_append_only:
         # A run that was cut may have given them theirs, which such a server does not replace.
         bare[:-1] = [name for name in bare[:-1] if target.read_values(name, [HEADER]) == ["-"]]

@@ -12,6 +12,8 @@ from zfscore.threads import Background
 
 CHUNK = 1 << 20
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.01
+# The link's speed is judged anew after so much.
+_PACED_BYTES = 4 * CHUNK
 
 
 def wide_pipe() -> tuple[int, int]:
@@ -117,12 +119,13 @@ class Stream:
         """
         capacities = (fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ) for pipe in (self._pipe, fd))
         batch = min(self._throttle.slice, *capacities) // 4
-        start, total = time.monotonic(), CHUNK
+        start, total, pause = time.monotonic(), 0, 0.0
         while size := os.splice(self._pipe, fd, self._throttle.slice):
             self._moved(size)
             self._throttle.pay(size)
-            total += size
-            pause = (time.monotonic() - start) * batch / total
+            if (total := total + size) >= _PACED_BYTES:
+                now = time.monotonic()
+                start, total, pause = now, 0, (now - start) * batch / total
             if size < batch and pause > _SHORTEST_PAUSE:
                 time.sleep(min(pause, _LONGEST_PAUSE))
 

@@ -71,7 +71,8 @@ def _questions(rig):
     container = f"{rig.source}/ROOT"
     return {
         "lpreserver status": newest,
-        "lpreserver check": newest,
+        # Whatever ails this machine's other pools makes it fail, but it must have an answer.
+        "lpreserver check > /run/lifeboat/said || [[ $(< /run/lifeboat/said) = [WC]* ]]": newest,
         f"lpreserver listsnap {rig.top}": f"{snapshots},used,lpreserver:comment",
         f"lpreserver versions {rig.folder / rig.top}/file": f"{snapshots},written",
         f"beadm -r {container} list": f"zfs list -Hpr {container} -o name,used,origin,creation",
@@ -84,7 +85,11 @@ def _questions(rig):
 def _title(rig, command):
     if "COMPLETE" in command:
         return "completion"
-    words = [word for word in command.split() if rig.source not in word and word != "-r"]
+    words = [
+        word
+        for word in command.partition(">")[0].split()
+        if rig.source not in word and word != "-r"
+    ]
     return f"`{' '.join(words)}`"
 
 
@@ -105,11 +110,9 @@ def reading(rig, meter, options):
     for command, listing in _questions(rig).items():
         case = Case(_title(rig, command), ("floor",))
         contestants = {"ours": command, "floor": f"{listing}\n{_CLICK}"}
-        # `check` reports that the schedule is behind, or whatever ails this machine's other pools.
-        statuses = (0, 1, 2) if command.endswith("check") else (0,)
         for turn in range(options.rounds * _QUICK_ROUNDS):
             for tool in rotated(list(contestants), turn):
-                case.add(tool, meter.measure(contestants[tool], rig.source, None, statuses)[0])
+                case.add(tool, meter.measure(contestants[tool], rig.source)[0])
         yield case
 
 

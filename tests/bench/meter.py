@@ -37,7 +37,7 @@ class Meter:
     def __init__(self, tracing):
         self._tracing = tracing
 
-    def measure(self, command, pool, limit=None, statuses=(0,)):
+    def measure(self, command, pool, limit=None):
         """Returns the cost, and whether the command ended within `limit` seconds."""
         sh(f"zpool sync $(zpool list -Ho name | grep ^{pool.rpartition('-')[0]})")
         trips, txg = _round_trips(), _txg(pool)
@@ -47,7 +47,7 @@ class Meter:
             run = subprocess.Popen(shell, stdout=said, stderr=said, start_new_session=True)
             has_ended = _wait(run, limit)
             seconds, programs = time.monotonic() - start, self._programs() - programs
-            if has_ended and run.returncode not in statuses:
+            if has_ended and run.returncode:
                 said.seek(0)
                 raise SystemExit(f"{command}\n{said.read().decode()[-3000:]}")
         # Less the shell that starts it.

@@ -4,8 +4,10 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 import tools
-from rig import write_random, write_text
+from rig import sh, write_random, write_text
 from table import Case, rotated
+
+from lpreserver.replication import latest
 
 
 class Leg(NamedTuple):
@@ -31,7 +33,7 @@ class Race(NamedTuple):
 
 _FIRST, _INCREMENT, _NOTHING = Leg("first copy", 1), Leg("increment", 1), Leg("nothing to send", 0)
 _SLOW = dict.fromkeys(("syncoid", "zfs-autobackup"), 60)
-_STREAM = {"size": 2 << 30, "stragglers": dict.fromkeys(_SLOW), "rivals": ("pipe",)}
+_STREAM = {"size": 2 << 30, "stragglers": dict.fromkeys(_SLOW), "rivals": ("pipe", *tools.PEERS)}
 RACES = {
     "50": Race(
         "50 datasets", 50, [_FIRST, _INCREMENT, _NOTHING, Leg("increment, 50 ms", 1, 50)], _SLOW
@@ -70,7 +72,7 @@ def run(race, rig, meter, chance, options):
                     rig, tool, since=since, until=taken, is_compressible=race.is_compressible
                 )
                 limit = race.stragglers.get(tool)
-                has_ended = _run_leg(rig, meter, leg, case, tool, command, limit)
+                has_ended = _run_leg(rig, meter, leg, case, tool, command, limit, since)
                 if not has_ended and any(
                     later.is_timed for later in race.legs[cases.index(case) + 1 :]
                 ):
@@ -82,9 +84,14 @@ def _sits_out(tool, leg):
     return (tool == "pipe" and not leg.snapshots) or (tool == "local" and leg.delay)
 
 
-def _run_leg(rig, meter, leg, case, tool, command, limit):
+def _run_leg(rig, meter, leg, case, tool, command, limit, since):
     place = tools.replica(rig, tool)
     wanted = rig.guids(rig.top)
+    if leg.snapshots:
+        # Or only the first of lpreserver's routes would have to move this mark.
+        sh(f"zfs inherit {latest.PROPERTY} $(zfs list -H -t snapshot -o name {rig.top} | tail -1)")
+        if since:
+            sh(f"zfs set {latest.PROPERTY}=LATEST {rig.top}@{since}")
     due = wanted - rig.guids(place) if limit else wanted
     with rig.delayed(leg.delay) if leg.delay else nullcontext():
         cost, has_ended = meter.measure(command, rig.target, limit)

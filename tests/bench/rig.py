@@ -2,10 +2,13 @@
 
 import os
 import pwd
+import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+from argparse import ArgumentTypeError
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
@@ -14,12 +17,14 @@ from pathlib import Path
 from zfscore import lzc
 
 RIGHTS = "create,receive,mount,userprop,destroy,send,hold"
+_BZFS_SOCKETS = os.path.expanduser("~/.ssh/bzfs")
 _PRIVATE = (
     *("/etc/lpreserver", "/etc/cron.d", "/var/lib/lpreserver"),
-    *("/run/lpreserver", "/run/lifeboat"),
+    *("/run/lpreserver", "/run/lifeboat", _BZFS_SOCKETS),
 )
 _INSIDE = "LIFEBOAT_BENCH_IS_APART"
 _MAX_DEPTH = 4
+_ROOM_GIB = 80
 
 
 def sh(script):
@@ -56,9 +61,25 @@ class Rig:
         self.top = f"{self.source}/data"
         self.datasets = []
 
-    def destroy_pools(self):
-        for pool in filter(lzc.exists, (self.source, self.target)):
-            sh(f"zpool destroy {pool}")
+    def destroy_pools(self, *pools):
+        for pool in filter(lzc.exists, pools or (self.source, self.target)):
+            # A receive that was cut off may take a moment to end.
+            sh(f"for _ in {{1..60}}; do zpool destroy {pool} && exit; sleep 1; done; false")
+
+    def remove(self):
+        """If a pool cannot be destroyed, its file stays."""
+        self.hang_up()
+        self.destroy_pools()
+        shutil.rmtree(self.folder)
+        for account in ("root", self.account):
+            for file in Path(pwd.getpwnam(account).pw_dir).glob(f".lp-props-{self.target}*"):
+                file.unlink()
+
+    def hang_up(self):
+        """Ends the connections that the peers keep open."""
+        for path in [self.folder / "socket", *Path(_BZFS_SOCKETS).rglob("*")]:
+            if path.is_socket():
+                sh(f"ssh -S {shlex.quote(str(path))} -O exit localhost || true")
 
     def new_source(self, count, chance, compression="lz4"):
         """A tree of `count` datasets, whose names and shape are random."""
@@ -78,8 +99,8 @@ class Rig:
 
     def new_target(self):
         """Also takes the source back to having no snapshots, bookmarks or settings."""
-        if lzc.exists(self.target):
-            sh(f"zpool destroy {self.target}")
+        self.hang_up()
+        self.destroy_pools(self.target)
         versions = sh(f"zfs list -Hr -t snapshot,bookmark -o name {self.source}").split()
         if refused := lzc.destroy_snapshots(name for name in versions if "@" in name):
             raise SystemExit(f"Snapshots are still held: {refused}")
@@ -117,8 +138,22 @@ def _depth(name):
     return name.count("/")
 
 
+def _folder(typed):
+    path = str(Path(typed).resolve())
+    if shlex.quote(path) != path or not os.path.isdir(path):
+        raise ArgumentTypeError("it must be a folder whose path needs no quotes")
+    # A pool whose file cannot grow is suspended, and then cannot be destroyed.
+    if shutil.disk_usage(path).free < _ROOM_GIB << 30:
+        raise ArgumentTypeError(f"it needs {_ROOM_GIB} GiB of free space")
+    if sh(f"stat -f -c %T {path}").strip() == "zfs":
+        raise ArgumentTypeError("it must not be on ZFS: a pool inside another can deadlock")
+    return path
+
+
 def add_options(parser):
-    parser.add_argument("--here", type=Path, metavar="FOLDER", help="keep the pools in files there")
+    parser.add_argument(
+        "--here", type=_folder, metavar="FOLDER", help="keep the pools in files there"
+    )
     parser.add_argument("--account", default="backupuser", help="root must get in at localhost")
 
 
@@ -130,22 +165,21 @@ def set_up(options):
     if not os.environ.get(_INSIDE):
         apart = ["unshare", "--net", "--mount", "--propagation=slave", sys.executable, *sys.argv]
         os.execvpe(apart[0], apart, os.environ | {_INSIDE: "yes"})
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with ExitStack() as undoing:
         for path in map(Path, _PRIVATE):
             if not path.exists():
                 path.mkdir()
                 undoing.callback(sh, f"umount -l {path}; rmdir {path}")
-            sh(f"mount -t tmpfs -o mode=755 none {path}")
+            sh(f"mount -t tmpfs -o mode=700 none {path}")
         folder = Path(tempfile.mkdtemp(prefix="bench-", dir=options.here)).resolve()
-        undoing.callback(shutil.rmtree, folder)
         disks = [f"/dev/disk/by-id/virtio-scratch{number}" for number in (1, 2)]
         if options.here:
             disks = [folder / "first", folder / "second"]
-            sh(f"truncate -s 200G {disks[0]} {disks[1]}")
+            sh(f"truncate -s {_ROOM_GIB // 2}G {disks[0]} {disks[1]}")
         rig = Rig(folder, disks, options.account)
-        undoing.callback(rig.destroy_pools)
-        home = pwd.getpwnam(options.account).pw_dir
-        undoing.callback(sh, f"rm -f {home}/.lp-props-{rig.target}*")
+        undoing.callback(rig.remove)
 
         sh("ip link set lo up")
         sshd = subprocess.Popen([shutil.which("sshd"), "-D", "-p22", "-oPidFile=none"])

@@ -40,4 +40,5 @@ class Case:
 
 
 def rotated(tools, turn):
-    return [*tools[turn % len(tools) :], *tools[: turn % len(tools)]]
+    first = turn % len(tools) if tools else 0
+    return [*tools[first:], *tools[:first]]

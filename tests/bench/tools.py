@@ -1,5 +1,6 @@
 """The contestants in replication. Each copies every snapshot of the tree, resumably."""
 
+import os
 import shutil
 
 from rig import sh
@@ -9,7 +10,8 @@ PEERS = ("bzfs", "syncoid", "zfs-autobackup")
 # What its manual offers for speed, short of giving up resuming or bookmarks.
 _BZFS = (
     "--recursive --no-privilege-elevation --quiet --cache-snapshots --no-estimate-send-size "
-    "--create-bookmarks=hourly --threads 8 --pv-program=- --mbuffer-program=- --ps-program=-"
+    f"--threads {max(8, os.cpu_count())} --create-bookmarks=hourly "
+    "--pv-program=- --mbuffer-program=- --ps-program=-"
 )
 _SYNCOID = (
     "--recursive --no-privilege-elevation --quiet --no-sync-snap --create-bookmark "

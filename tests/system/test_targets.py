@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from tests.system.scene import agent_first, plain_first, said
+from tests.system.scene import agent_first, first_of, plain_first, said
 
 ADD = "lpreserver replicate add backupsys backupuser 22 $S $B"
 
@@ -190,3 +190,22 @@ def test_every_sync_target_is_served_and_removal_takes_only_its_own_marks(scene)
 )
 def test_the_agent_refuses_a_malformed_request(scene, request_bytes):
     assert "protocol" in scene.fails(f"printf '{request_bytes}' | lpreserver agent")
+
+
+@first_of("afterwards", "destroy $made; $zfs snapshot $made", "destroy $made")
+def test_a_snapshot_that_was_only_reported_received_fails_the_run(scene, afterwards):
+    scene.connect("plain")
+    scene.sh("zfs allow -u backupuser snapshot $B; zfs create $S/child; zfs snapshot -r $S@1")
+    scene.replicate()
+    bookmarks = scene.bookmarks()
+    liar = f"""#!/bin/sh
+        zfs={scene.sh("command -v zfs").strip()}; $zfs "$@" || exit; for made; do :; done
+        case "$1 $made" in receive*/child@2) $zfs {afterwards};; esac
+        """
+    scene.sh(f"zfs snapshot -r $S@2; install <(echo {shlex.quote(liar)}) /usr/local/bin/zfs")
+    try:
+        (failure,) = scene.replicate(ok=False)["failures"]
+    finally:
+        scene.sh("rm /usr/local/bin/zfs")
+    assert "It was reported received" in failure["why"]
+    assert next(name for name in bookmarks if "/child#" in name) in scene.bookmarks()

@@ -220,7 +220,7 @@ class AgentTarget(Target):
         """Saves a login, unless the stream fails and takes the session with it."""
         try:
             yield self._main
-        except ZfsError:
+        except (ZfsError, OSError):
             if not self._main.reusable:
                 self._main.close()
                 self._main = Connection(self._open_another())

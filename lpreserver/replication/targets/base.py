@@ -71,7 +71,7 @@ class Target(ABC):
 
     @abstractmethod
     def listing(self, root: str, only: Sequence[str] = ()) -> Listing:
-        """Given `only` some snapshots, it may leave out the others, and all below `root`."""
+        """Given `only` some snapshots, it may omit the others, all below `root`, and rights."""
 
     @abstractmethod
     def inventory(self, root: str) -> Inventory: ...

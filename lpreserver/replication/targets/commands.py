@@ -42,12 +42,12 @@ class CommandTarget(Target):
             datasets_command(tops, [*_REPLICA, *_STAMPS], recursive=not only),
             *(versions_command(part or tops, recursive=not part) for part in parts or [()]),
         ]
-        count = len(commands)
-        if not self.is_root:
+        count, asks_rights = len(commands), not (self.is_root or only)
+        if asks_rights:
             commands.append(["zfs", "allow", container])
         outcomes = self.shell.run_all(commands)
         found, datasets, *versions = map(listed, commands[:count], outcomes)
-        allowed = "" if self.is_root or not found else outcomes[-1].checked(commands[-1]) + "\n"
+        allowed = outcomes[-1].checked(commands[-1]) + "\n" if asks_rights and found else ""
         return Listing(found, datasets, "".join(versions), self.user, self.groups, allowed)
 
     def inventory(self, root: str) -> Inventory:
