@@ -103,7 +103,8 @@ def test_r23_many_datasets_stay_within_the_default_limits_of_sshd(scene, transpo
     )
     assert len(sent(scene.replicate())) == 13
     scene.assert_mirrored()
-    journal = scene.sh(f"journalctl --after-cursor='{cursor}' -u ssh")
+    # With a unit, Debian 12's --after-cursor skips that unit's first line.
+    journal = scene.sh(f"journalctl --sync; journalctl --cursor='{cursor}' -u ssh")
     assert "Accepted publickey for backupuser" in journal
     assert "MaxStartups" not in journal
     assert "no more sessions" not in journal
