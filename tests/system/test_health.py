@@ -146,22 +146,41 @@ def test_a_full_target_a_failed_job_and_an_overdue_backup(scene, post):
 
 
 @pytest.mark.full
-def test_a_suspended_pool_is_told_of_and_stops_no_other(scene, post):
-    scene.sh(f"zpool create ill {DISK}3; lpreserver cronsnap ill start daily 3")
+@pytest.mark.parametrize(
+    ("blow", "words"),
+    [
+        (
+            """
+            dmsetup wipe_table sick; fill ill 1M; zpool sync ill &> /dev/null &
+            await "grep -q SUSPENDED /proc/spl/kstat/zfs/ill/state"
+            """,
+            "The pool ill is SUSPENDED",
+        ),
+        # OpenZFS 2.3 retries these writes for ever, and calls the pool ONLINE. A first run hangs.
+        (
+            """
+            plug scratch3 unbind; lpreserver run-due &> /dev/null &
+            await "zfs list -H -t snapshot $S | grep -q . && zpool status -x | grep -q ill"
+            """,
+            "errors",
+        ),
+    ],
+    ids=["suspended", "vanished"],
+)
+def test_a_pool_that_hangs_is_told_of_and_stops_no_other(scene, post, blow, words):
+    disk = f"{DISK}3"
+    if "dmsetup" in blow:
+        scene.sh(f"dmsetup create sick --table '0 2097152 linear {disk} 0'")
+        disk = "/dev/mapper/sick"
+    scene.sh(f"zpool create -f ill {disk}")
     configure(scene, schedule=[scene.schedule(keep=2), scene.schedule(keep=2) | {"dataset": "ill"}])
     try:
-        told = post.after_a_check(
-            """
-            plug scratch3 unbind; fill ill 1M; zpool sync ill &> /dev/null &
-            await "grep -q SUSPENDED /proc/spl/kstat/zfs/ill/state"
-            """
-        )
-        assert "The pool ill is SUSPENDED" in told["zpool issue"]
+        assert words in post.after_a_check(blow)["zpool issue"]
         assert len(scene.labels(scene.source)) == 1
     finally:
-        scene.sh("rm /etc/zfs/zpool.cache; zpool set cachefile= tank; sync -f /")
+        scene.sh("rm /etc/zfs/zpool.cache; sync -f /")
         scene.guest.cut_power()
-        scene.sh("zpool import tank || true; zpool import backup || true")
+        scene.sh("for pool in tank backup; do zpool import -f $pool; done")
 
 
 def test_the_alert_rules_fire(scene):
