@@ -40,7 +40,10 @@ RACES = {
     ),
     "500": Race("500 datasets", 500, [_FIRST, _INCREMENT, _NOTHING], {"bzfs": None, **_SLOW}),
     "behind": Race(
-        "20 datasets", 20, [_FIRST._replace(is_timed=False), Leg("50 snapshots behind", 50)], _SLOW
+        "20 datasets",
+        20,
+        [_FIRST._replace(is_timed=False), Leg("50 snapshots behind", 50)],
+        {"bzfs": None, **_SLOW},
     ),
     "random": Race("2 GiB", 1, [Leg("incompressible", 1)], **_STREAM),
     "text": Race("2 GiB", 1, [Leg("compressible", 1)], is_compressible=True, **_STREAM),
